@@ -1,0 +1,1 @@
+//! Always-on profiling in windows of time.

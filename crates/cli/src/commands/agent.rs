@@ -1,0 +1,8 @@
+//! The `agent` command.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn execute(_: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`agent` is not built yet")
+}

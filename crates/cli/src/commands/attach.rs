@@ -1,0 +1,8 @@
+//! The `attach` command.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn execute(_: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`attach` is not built yet")
+}

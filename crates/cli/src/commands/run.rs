@@ -1,0 +1,8 @@
+//! The `run` command.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn execute(_: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`run` is not built yet")
+}

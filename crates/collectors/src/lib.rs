@@ -1,0 +1,1 @@
+//! One aggregation of samples, and the exports made from it.

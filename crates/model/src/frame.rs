@@ -1,0 +1,78 @@
+//! One entry of a stack.
+
+use crate::StringId;
+
+/// What a frame stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum FrameKind {
+    /// Python code: a source path and a qualified name.
+    Python,
+    /// Compiled code: the path of its library, and a demangled symbol.
+    Native,
+    /// A kernel function.
+    Kernel,
+    /// Code named by a perf map file.
+    Jit,
+    /// An asyncio task boundary. The file is `<task>` and the name is the task's.
+    Task,
+    /// A root that groups stacks by container or process. The file is `~`.
+    Group,
+    /// Compiled code that was not named.
+    NativeMarker,
+    /// The garbage collector.
+    Gc,
+    /// A frame, or a whole stack, that could not be read.
+    Unreadable,
+    /// The outer frames of a stack that was cut.
+    Truncated,
+}
+
+impl FrameKind {
+    /// The fixed name of a kind that has no source of its own.
+    pub const fn marker_name(self) -> Option<&'static str> {
+        match self {
+            Self::NativeMarker => Some("<native>"),
+            Self::Gc => Some("<GC>"),
+            Self::Unreadable => Some("<unreadable frame>"),
+            Self::Truncated => Some("<truncated>"),
+            Self::Python | Self::Native | Self::Kernel | Self::Jit | Self::Task | Self::Group => {
+                None
+            }
+        }
+    }
+}
+
+/// A span of source text. Lines count from 1 and columns from 0; an unknown value is -1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Location {
+    pub line: i32,
+    pub end_line: i32,
+    pub column: i32,
+    pub end_column: i32,
+}
+
+impl Location {
+    pub const NONE: Self = Self::line(-1);
+
+    /// A whole line, with no columns.
+    pub const fn line(line: i32) -> Self {
+        Self { line, end_line: line, column: -1, end_column: -1 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub kind: FrameKind,
+    pub file: StringId,
+    pub name: StringId,
+    pub location: Location,
+    /// The instruction, numbered as in the Python version of the sample's process.
+    pub opcode: Option<u8>,
+}
+
+impl Frame {
+    /// The file of frames that have none.
+    pub const NO_FILE: &'static str = "~";
+    /// The file of [`FrameKind::Task`] frames.
+    pub const TASK_FILE: &'static str = "<task>";
+}

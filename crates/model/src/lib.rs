@@ -1,0 +1,26 @@
+//! What a profile is made of, whether it comes from a live process or from a file.
+//!
+//! Every time and duration in this crate is in microseconds, the resolution that recordings keep.
+
+mod facts;
+mod frame;
+mod interner;
+mod origin;
+mod sample;
+mod stream;
+mod tables;
+mod text;
+mod translate;
+
+pub use facts::{Capture, Facts, Loss, Losses, Mode};
+pub use frame::{Frame, FrameKind, Location};
+pub use origin::{Process, PythonVersion, Thread};
+pub use sample::{Sample, State, Status};
+pub use stream::{Batch, Sink, Source, StreamError};
+pub use tables::{Epoch, FrameId, ProcessId, StackId, StringId, Tables, ThreadId};
+pub use text::printable;
+pub use translate::Translator;
+
+/// The deepest stack that is kept whole. A deeper one keeps its innermost frames, under a
+/// [`FrameKind::Truncated`] root.
+pub const MAX_DEPTH: usize = 100_000;

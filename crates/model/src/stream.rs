@@ -1,0 +1,33 @@
+//! The one path that samples take, from a source to its sinks.
+
+use crate::{Facts, Sample, Tables};
+
+/// An error whose message is ready for the user.
+pub type StreamError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Some samples, with what is needed to read them.
+///
+/// Samples are in time order within a thread. Their ids belong to `tables` at its current
+/// [`Epoch`](crate::Epoch): a sink that remembers ids must forget them when the epoch changes.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub tables: &'a Tables,
+    pub samples: &'a [Sample],
+    /// The totals include this batch.
+    pub facts: &'a Facts,
+}
+
+pub trait Source {
+    /// The next samples, or `None` at the end.
+    ///
+    /// A live source returns at least ten times a second, with an empty batch if need be, so that
+    /// sinks can flush and redraw.
+    fn next_batch(&mut self) -> Result<Option<Batch<'_>>, StreamError>;
+
+    /// The settings, and the totals so far. They are final after the end or an error.
+    fn facts(&self) -> &Facts;
+}
+
+pub trait Sink {
+    fn accept(&mut self, batch: &Batch<'_>) -> Result<(), StreamError>;
+}

@@ -1,0 +1,250 @@
+//! The interned strings, frames, stacks, threads and processes that samples refer to.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::interner::{Interner, StringInterner};
+use crate::{Frame, FrameKind, Location, Process, Thread};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(u32);
+
+        impl $name {
+            /// Ids are dense and count from 0, so they can index a `Vec`.
+            #[inline]
+            pub const fn index(self) -> usize {
+                self.0 as usize
+            }
+
+            #[inline]
+            pub const fn from_index(index: usize) -> Self {
+                Self(index as u32)
+            }
+        }
+    };
+}
+
+id!(StringId);
+id!(FrameId);
+id!(
+    /// A stack is its innermost frame on top of a parent stack, whose id is always smaller.
+    StackId
+);
+id!(ThreadId);
+id!(ProcessId);
+
+impl StringId {
+    pub const EMPTY: Self = Self(0);
+}
+
+impl StackId {
+    pub const EMPTY: Self = Self(0);
+}
+
+/// Names one [`Tables`] between two clearings. No two are equal, and the default matches none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Epoch(u64);
+
+impl Epoch {
+    fn fresh() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// Tables only grow. Their owner watches [`bytes`](Self::bytes) and sheds with
+/// [`clear`](Self::clear). Looking up an id from another epoch may panic.
+#[derive(Debug)]
+pub struct Tables {
+    epoch: Epoch,
+    strings: StringInterner,
+    frames: Interner<Frame>,
+    /// The entry at index `n` is stack `n + 1`.
+    stacks: Interner<(StackId, FrameId)>,
+    depths: Vec<u32>,
+    threads: Interner<Thread>,
+    processes: Interner<Process>,
+}
+
+impl Default for Tables {
+    fn default() -> Self {
+        let mut tables = Self {
+            epoch: Epoch::default(),
+            strings: StringInterner::default(),
+            frames: Interner::default(),
+            stacks: Interner::default(),
+            depths: Vec::new(),
+            threads: Interner::default(),
+            processes: Interner::default(),
+        };
+        tables.clear();
+        tables
+    }
+}
+
+impl Tables {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// Forgets everything and starts a new epoch. The memory is kept for reuse.
+    pub fn clear(&mut self) {
+        self.epoch = Epoch::fresh();
+        self.strings.clear();
+        self.frames.clear();
+        self.stacks.clear();
+        self.depths.clear();
+        self.threads.clear();
+        self.processes.clear();
+        self.strings.intern("");
+        self.depths.push(0);
+    }
+
+    /// About how much memory the entries use. Spare capacity can double it.
+    pub fn bytes(&self) -> usize {
+        self.strings.bytes()
+            + self.frames.bytes()
+            + self.stacks.bytes()
+            + size_of_val(self.depths.as_slice())
+            + self.threads.bytes()
+            + self.processes.bytes()
+    }
+
+    pub fn intern_string(&mut self, text: &str) -> StringId {
+        StringId(self.strings.intern(text))
+    }
+
+    pub fn string(&self, id: StringId) -> &str {
+        self.strings.get(id.0)
+    }
+
+    pub fn string_count(&self) -> usize {
+        self.strings.len()
+    }
+
+    pub fn intern_frame(&mut self, frame: Frame) -> FrameId {
+        FrameId(self.frames.intern(frame))
+    }
+
+    /// Interns a frame with no opcode, and its strings.
+    pub fn intern_named(
+        &mut self,
+        kind: FrameKind,
+        file: &str,
+        name: &str,
+        location: Location,
+    ) -> FrameId {
+        let (file, name) = (self.intern_string(file), self.intern_string(name));
+        self.intern_frame(Frame { kind, file, name, location, opcode: None })
+    }
+
+    /// Interns the one frame of a kind that has a [`FrameKind::marker_name`].
+    pub fn intern_marker(&mut self, kind: FrameKind) -> FrameId {
+        let name = kind.marker_name().unwrap_or_default();
+        self.intern_named(kind, Frame::NO_FILE, name, Location::NONE)
+    }
+
+    #[inline]
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames.values()[id.index()]
+    }
+
+    pub fn frame_count(&self) -> usize {
+        self.frames.values().len()
+    }
+
+    /// The stack that has `frame` on top of `parent`.
+    #[inline]
+    pub fn push(&mut self, parent: StackId, frame: FrameId) -> StackId {
+        let id = StackId(self.stacks.intern((parent, frame)) + 1);
+        if id.index() == self.depths.len() {
+            self.depths.push(self.depths[parent.index()] + 1);
+        }
+        id
+    }
+
+    /// The parent and the innermost frame, unless the stack is empty.
+    #[inline]
+    pub fn pop(&self, stack: StackId) -> Option<(StackId, FrameId)> {
+        Some(self.stacks.values()[stack.index().checked_sub(1)?])
+    }
+
+    #[inline]
+    pub fn depth(&self, stack: StackId) -> usize {
+        self.depths[stack.index()] as usize
+    }
+
+    /// The frames of a stack, innermost first.
+    pub fn frames(&self, stack: StackId) -> impl Iterator<Item = FrameId> + '_ {
+        std::iter::successors(self.pop(stack), |&(parent, _)| self.pop(parent))
+            .map(|(_, frame)| frame)
+    }
+
+    /// The count includes the empty stack.
+    pub fn stack_count(&self) -> usize {
+        self.depths.len()
+    }
+
+    pub fn intern_thread(&mut self, thread: Thread) -> ThreadId {
+        ThreadId(self.threads.intern(thread))
+    }
+
+    #[inline]
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        &self.threads.values()[id.index()]
+    }
+
+    pub fn thread_count(&self) -> usize {
+        self.threads.values().len()
+    }
+
+    pub fn intern_process(&mut self, process: Process) -> ProcessId {
+        ProcessId(self.processes.intern(process))
+    }
+
+    #[inline]
+    pub fn process(&self, id: ProcessId) -> &Process {
+        &self.processes.values()[id.index()]
+    }
+
+    pub fn process_count(&self) -> usize {
+        self.processes.values().len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_stacks_share_one_id() {
+        let mut tables = Tables::new();
+        let outer = tables.intern_named(FrameKind::Python, "a.py", "f", Location::line(1));
+        let inner = tables.intern_marker(FrameKind::Gc);
+        let root = tables.push(StackId::EMPTY, outer);
+        let stack = tables.push(root, inner);
+
+        assert_eq!(tables.push(root, inner), stack);
+        assert_eq!(tables.frames(stack).collect::<Vec<_>>(), [inner, outer]);
+        assert_eq!(tables.depth(stack), 2);
+        assert_eq!(tables.string(tables.frame(inner).name), "<GC>");
+    }
+
+    #[test]
+    fn clearing_starts_a_new_epoch() {
+        let mut tables = Tables::new();
+        let (epoch, bytes) = (tables.epoch(), tables.bytes());
+        tables.intern_string("name");
+        tables.clear();
+
+        assert_ne!(tables.epoch(), epoch);
+        assert_eq!(tables.bytes(), bytes);
+        assert_eq!(tables.intern_string(""), StringId::EMPTY);
+    }
+}

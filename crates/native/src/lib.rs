@@ -1,0 +1,1 @@
+//! Unwinds saved native stacks and names their frames.

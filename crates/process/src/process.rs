@@ -1,0 +1,88 @@
+//! A process's images, threads and children, and pausing it.
+
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Address, Error, Memory};
+
+pub type Pid = u32;
+
+/// A thread's id as the profiler's own OS calls know it.
+pub type Tid = u64;
+
+/// Equal for two images only if their files have the same content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId(pub [u64; 4]);
+
+/// An executable or library loaded in a process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image {
+    /// Where the file's header is mapped.
+    pub base: Address,
+    /// The path as the process saw it. For messages only: another file may be there now.
+    pub path: PathBuf,
+    pub file: FileId,
+}
+
+pub trait ImageFile: Read + Seek {}
+
+impl<T: Read + Seek> ImageFile for T {}
+
+/// What the scheduler says of a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadState {
+    /// On a CPU or ready for one.
+    Running,
+    Blocked {
+        /// The name of the system call, where the OS tells.
+        call: Option<&'static str>,
+        /// The address that a futex wait is on.
+        futex: Option<Address>,
+        /// The descriptor that a call on one file is about.
+        descriptor: Option<u32>,
+    },
+    Unknown,
+}
+
+/// One process, live or dumped. It never comes to stand for a later process with the same pid.
+pub trait Process: Memory {
+    fn pid(&self) -> Pid;
+
+    /// An opaque start time that tells apart two processes with one pid.
+    fn started(&self) -> u64;
+
+    /// The authority on whether the process is gone, whatever error another call gave.
+    fn has_exited(&self) -> bool;
+
+    fn command_line(&self) -> Result<Vec<String>, Error>;
+
+    /// The main executable comes first.
+    fn images(&self) -> Result<Vec<Image>, Error>;
+
+    /// Opens the very file that is mapped, never one that has since taken its path.
+    fn open_image(&self, image: &Image) -> Result<Box<dyn ImageFile>, Error>;
+
+    /// Opens a regular file by the path that the process knows it under.
+    fn open_file(&self, path: &str) -> Result<Box<dyn ImageFile>, Error>;
+
+    fn threads(&self) -> Result<Vec<Tid>, Error>;
+
+    /// Finds a thread from what the process knows of it: its id, which may belong to another PID
+    /// namespace, and its thread library's handle (a `pthread_t`, or the id on Windows).
+    fn find_thread(&mut self, inner_id: Option<u64>, handle: u64) -> Option<Tid>;
+
+    fn thread_state(&mut self, thread: Tid) -> ThreadState;
+
+    /// The CPU time that the thread has used.
+    fn thread_cpu_time(&mut self, thread: Tid) -> Option<Duration>;
+
+    fn children(&mut self) -> Result<Vec<Pid>, Error>;
+
+    /// Stops at least these threads until [`resume`](Self::resume), waiting no longer than
+    /// `timeout`. Calls add up. After an error, none is left stopped.
+    fn pause(&mut self, threads: &[Tid], timeout: Duration) -> Result<(), Error>;
+
+    /// Undoes every pause, and leaves alone a stop that someone else made.
+    fn resume(&mut self) -> Result<(), Error>;
+}

@@ -1,0 +1,19 @@
+//! What tests and benchmarks share: the installed tools, target programs, and reading exports.
+//!
+//! A failure here is a failed test, so these functions panic.
+
+mod collapsed;
+mod target;
+mod tools;
+
+use std::path::{Path, PathBuf};
+
+pub use collapsed::{Collapsed, CollapsedFrame, CollapsedStack};
+pub use target::{PATIENCE, Target, wait_until};
+pub use tools::{BUILDS, Python, cache_dir, python, pythons, skip, tool};
+
+/// A path under the repository's `testdata` folder.
+pub fn testdata(path: &str) -> PathBuf {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
+    root.expect("the crate is two folders below the root").join("testdata").join(path)
+}

@@ -1,0 +1,1 @@
+//! Finds the interpreter in a process, by content.

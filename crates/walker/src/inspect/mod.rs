@@ -1,0 +1,1 @@
+//! Reads Python objects: thread names, locals, locks and tasks.
