@@ -3,7 +3,7 @@
 use std::env;
 use std::fs::OpenOptions;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The CPython builds that the tests cover.
@@ -36,26 +36,48 @@ pub fn cache_dir() -> PathBuf {
     })
 }
 
+/// The folder of a cached environment, whether or not it is installed.
+pub fn environment_dir(environment: &str) -> PathBuf {
+    cache_dir().join("envs").join(environment)
+}
+
+/// True under `CI=true`.
+pub fn skips_are_failures() -> bool {
+    env::var("CI").as_deref() == Ok("true")
+}
+
 /// Records that something was not tested for want of `what`. Under `CI=true` that is a failure.
 pub fn skip(what: &str) {
-    assert!(env::var("CI").as_deref() != Ok("true"), "{what} is missing, and CI allows no skips");
-    eprintln!("skipped: {what} is missing");
     if let Some(path) = env::var_os("STACKGLASS_SKIP_LOG") {
         let mut log = OpenOptions::new().create(true).append(true).open(path).expect("skip log");
         log.write_all(format!("{what}\n").as_bytes()).expect("skip log");
     }
+    assert!(!skips_are_failures(), "{what} is missing, and CI allows no skips");
+    eprintln!("skipped: {what} is missing");
 }
 
-fn find(environment: &str, in_environment: &str, on_path: &str) -> Option<PathBuf> {
-    let cached = cache_dir().join("envs").join(environment).join("bin").join(in_environment);
-    let path = env::var_os("PATH").unwrap_or_default();
-    let others = env::split_paths(&path).map(|folder| folder.join(on_path));
-    std::iter::once(cached).chain(others).find(|path| path.is_file())
+/// The file in `folder` that the OS runs for the name `program`.
+fn program_in(folder: &Path, program: &str) -> Option<PathBuf> {
+    let suffixes = [env::consts::EXE_SUFFIX, ".cmd", ".bat"];
+    let mut files = suffixes.into_iter().map(|suffix| folder.join(format!("{program}{suffix}")));
+    files.find(|file| file.is_file())
+}
+
+/// A program from a cached environment. On Windows, those are spread over several folders.
+pub fn installed(environment: &str, program: &str) -> Option<PathBuf> {
+    let top = environment_dir(environment);
+    let folders = ["bin", "", "Scripts", "Library/bin"];
+    folders.into_iter().find_map(|folder| program_in(&top.join(folder), program))
+}
+
+/// A program from `PATH`.
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).find_map(|folder| program_in(&folder, program))
 }
 
 /// A program from a cached environment, or else from `PATH`. A missing one is a [`skip`].
 pub fn tool(environment: &str, program: &str) -> Option<PathBuf> {
-    let found = find(environment, program, program);
+    let found = installed(environment, program).or_else(|| on_path(program));
     if found.is_none() {
         skip(program);
     }
@@ -68,7 +90,8 @@ pub fn python(build: &'static str) -> Option<Python> {
     let runs = |path: &PathBuf| {
         Command::new(path).arg("-V").output().is_ok_and(|run| run.status.success())
     };
-    let Some(path) = find(build, "python3", &format!("python{build}")).filter(runs) else {
+    let cached = installed(build, "python3").or_else(|| installed(build, "python"));
+    let Some(path) = cached.or_else(|| on_path(&format!("python{build}"))).filter(runs) else {
         skip(&format!("CPython {build}"));
         return None;
     };
