@@ -2,14 +2,23 @@
 
 mod fuzz;
 mod golden;
+mod install;
 mod layouts;
+mod profile;
+mod shell;
 mod soak;
+mod test;
+mod tidy;
 
 use clap::Parser;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    Profile(profile::Args),
+    Test(test::Args),
+    Install(install::Args),
+    Tidy(tidy::Args),
     Fuzz(fuzz::Args),
     Golden(golden::Args),
     Layouts(layouts::Args),
@@ -18,6 +27,10 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Profile(args) => profile::execute(args),
+        Task::Test(args) => test::execute(args),
+        Task::Install(args) => install::execute(args),
+        Task::Tidy(args) => tidy::execute(args),
         Task::Fuzz(args) => fuzz::execute(args),
         Task::Golden(args) => golden::execute(args),
         Task::Layouts(args) => layouts::execute(args),

@@ -1,0 +1,101 @@
+//! The environments that tests and chores use, and what goes into each.
+
+use stackglass_testkit::BUILDS;
+
+/// The oldest Rust that must compile the project. It also builds for the other platforms.
+const RUST: &str = "1.94.0";
+
+/// A folder of programs in the cache.
+#[derive(Debug, Default)]
+pub(super) struct Environment {
+    /// The CPython build in it, such as `3.13t`.
+    pub(super) python: Option<String>,
+    /// Packages from conda-forge.
+    pub(super) conda: Vec<String>,
+    /// Packages from PyPI.
+    pub(super) pypi: &'static [&'static str],
+    /// What uv takes from PyPI in place of `conda`.
+    pub(super) stand_ins: &'static [&'static str],
+    /// Conda's name for the platform, if it is not the one we run on.
+    pub(super) platform: Option<String>,
+}
+
+/// What `cargo xtask test` installs.
+pub(crate) fn for_tests() -> Vec<&'static str> {
+    BUILDS.into_iter().chain(["3.15.0", "apps", "tools"]).collect()
+}
+
+/// `name` is a CPython build, `PLATFORM/BUILD` for another platform's, or one of the names below.
+pub(super) fn describe(name: &str) -> Option<Environment> {
+    let conda = |packages: &[&str]| packages.iter().map(|&package| package.to_owned()).collect();
+    Some(match name {
+        "apps" => Environment {
+            python: Some("3.13".into()),
+            conda: conda(&["pip"]),
+            pypi: &[
+                "flask",
+                "gunicorn; sys_platform != 'win32'",
+                "jsonschema",
+                "numpy",
+                "py-spy",
+                "pyinstaller",
+                "pytest",
+                "uvloop; sys_platform != 'win32'",
+            ],
+            ..Environment::default()
+        },
+        "tools" => Environment {
+            conda: conda(&["actionlint", "cargo-deny=0.19", "go-nocgo", "mypy", "ruff"]),
+            stand_ins: &["mypy", "ruff"],
+            ..Environment::default()
+        },
+        "austin" => Environment { conda: conda(&["austin"]), ..Environment::default() },
+        "rust" => {
+            let parts = [
+                "rust",
+                "rust-src",
+                "rust-std-aarch64-apple-darwin",
+                "rust-std-aarch64-unknown-linux-gnu",
+                "rust-std-x86_64-pc-windows-msvc",
+            ];
+            let conda = parts.map(|part| format!("{part}={RUST}")).into();
+            Environment { conda, ..Environment::default() }
+        }
+        _ => {
+            let (platform, build) = name
+                .split_once('/')
+                .map_or((None, name), |(platform, build)| (Some(platform.to_owned()), build));
+            let python = Some(build.starts_with("3.").then(|| build.to_owned())?);
+            Environment { python, platform, ..Environment::default() }
+        }
+    })
+}
+
+/// Conda's words for a CPython build. From 3.13 a version has two builds, told apart by ABI tag.
+pub(super) fn python_package(build: &str) -> String {
+    let version = build.trim_end_matches('t');
+    match version.strip_prefix("3.").and_then(|minor| minor.parse::<u8>().ok()) {
+        Some(13..) => format!("python={version}.*=*_cp{}", build.replace('.', "")),
+        _ => format!("python={version}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_names_its_abi_where_there_are_two() {
+        let packages = ["3.12", "3.13", "3.14t", "3.15.0"].map(python_package);
+        assert_eq!(
+            packages,
+            ["python=3.12", "python=3.13.*=*_cp313", "python=3.14.*=*_cp314t", "python=3.15.0"]
+        );
+    }
+
+    #[test]
+    fn every_environment_of_the_tests_is_described() {
+        assert!(for_tests().into_iter().all(|name| describe(name).is_some()));
+        assert!(describe("tool").is_none());
+    }
+}
