@@ -1,1 +1,21 @@
-//! The Linux backend.
+//! The Linux backend: `/proc`, `process_vm_readv`, `ptrace` and signals.
+
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+mod births;
+mod condition;
+mod host;
+mod images;
+mod memory;
+mod pause;
+pub mod perf;
+mod permission;
+mod process;
+mod procfs;
+mod signals;
+mod syscalls;
+mod threads;
+
+pub use host::LinuxHost;
+pub use process::LinuxProcess;

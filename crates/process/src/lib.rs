@@ -1,10 +1,17 @@
 //! What stackglass needs from another process, with no knowledge of the OS or of Python.
 
+pub mod core;
 mod error;
+mod events;
 pub mod fake;
+mod host;
+mod machine;
 mod memory;
 mod process;
 
 pub use error::Error;
+pub use events::{CpuEvent, CpuEvents, CpuSample, Scope};
+pub use host::{Birth, Host};
+pub use machine::{Architecture, CodeRange, Registers};
 pub use memory::{Address, Memory, ReadError, Span};
 pub use process::{FileId, Image, ImageFile, Pid, Process, ThreadState, Tid};

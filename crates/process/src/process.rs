@@ -4,7 +4,7 @@ use std::io::{Read, Seek};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Address, Error, Memory};
+use crate::{Address, CodeRange, Error, Memory, Registers};
 
 pub type Pid = u32;
 
@@ -55,10 +55,20 @@ pub trait Process: Memory {
     /// The authority on whether the process is gone, whatever error another call gave.
     fn has_exited(&self) -> bool;
 
+    /// Whether it has replaced its program since it was opened. If so, open it again.
+    fn has_execed(&self) -> bool {
+        false
+    }
+
     fn command_line(&self) -> Result<Vec<String>, Error>;
 
     /// The main executable comes first.
     fn images(&self) -> Result<Vec<Image>, Error>;
+
+    /// Every executable mapping, in order of address.
+    fn code_ranges(&self) -> Result<Vec<CodeRange>, Error> {
+        Err(Error::Unsupported("listing executable memory"))
+    }
 
     /// Opens the very file that is mapped, never one that has since taken its path.
     fn open_image(&self, image: &Image) -> Result<Box<dyn ImageFile>, Error>;
@@ -77,11 +87,26 @@ pub trait Process: Memory {
     /// The CPU time that the thread has used.
     fn thread_cpu_time(&mut self, thread: Tid) -> Option<Duration>;
 
+    /// The CPU time of all threads together. It may lag by one tick of the scheduler.
+    fn cpu_time(&self) -> Option<Duration> {
+        None
+    }
+
+    /// About how many threads wait on the condition variable at this address.
+    fn waiters(&mut self, _condition: Address) -> Option<u32> {
+        None
+    }
+
     fn children(&mut self) -> Result<Vec<Pid>, Error>;
 
     /// Stops at least these threads until [`resume`](Self::resume), waiting no longer than
     /// `timeout`. Calls add up. After an error, none is left stopped.
     fn pause(&mut self, threads: &[Tid], timeout: Duration) -> Result<(), Error>;
+
+    /// The registers of a thread that is paused.
+    fn registers(&mut self, _thread: Tid) -> Result<Registers, Error> {
+        Err(Error::Unsupported("reading registers"))
+    }
 
     /// Undoes every pause, and leaves alone a stop that someone else made.
     fn resume(&mut self) -> Result<(), Error>;

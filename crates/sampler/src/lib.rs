@@ -1,1 +1,6 @@
-//! Samples live processes on one clock.
+//! Samples a tree of live processes on one clock.
+
+mod backend;
+pub mod native;
+
+pub use backend::host;

@@ -1,0 +1,1 @@
+//! Samples taken by the kernel, through `perf_event_open`.

@@ -1,0 +1,237 @@
+//! One live Linux process.
+
+use std::fs::File;
+use std::io;
+use std::time::Duration;
+
+use stackglass_process::{
+    Address, CodeRange, Error, Image, ImageFile, Memory, Pid, Process, ReadError, Registers, Span,
+    ThreadState, Tid,
+};
+
+use crate::condition::Conditions;
+use crate::memory::Reader;
+use crate::pause::{self, Paused};
+use crate::procfs::{self, ProcDir, Stat, status_words};
+use crate::threads::{TID_OFFSETS, Threads};
+use crate::{images, permission};
+
+pub struct LinuxProcess {
+    pid: Pid,
+    dir: ProcDir,
+    stat: File,
+    /// The `stat` file when the process was opened.
+    first: Stat,
+    reader: Reader,
+    threads: Threads,
+    conditions: Conditions,
+    paused: Paused,
+}
+
+impl LinuxProcess {
+    /// The id of a thread opens its process.
+    pub fn open(pid: Pid) -> Result<Self, Error> {
+        let failed = |source: io::Error| match source.raw_os_error() {
+            Some(libc::ENOENT | libc::ESRCH | libc::EACCES | libc::EPERM) => absent(pid),
+            _ => Error::Os { pid, action: "open the /proc folder", source },
+        };
+        let dir = ProcDir::open(pid).map_err(failed)?;
+        let status = dir.text("status").map_err(failed)?;
+        let leader = status_words(&status, "Tgid").find_map(|word| word.parse().ok());
+        if let Some(leader) = leader.filter(|&leader| leader != pid) {
+            return Self::open(leader);
+        }
+        let stat = dir.file(&format!("task/{pid}/stat")).map_err(failed)?;
+        let first = Stat::read(&stat).map_err(failed)?;
+        let reader = Reader::open(pid, &dir);
+        if has_exited(&stat) {
+            return Err(Error::Gone(pid));
+        }
+        let reader = reader.map_err(|source| match source.kind() {
+            io::ErrorKind::PermissionDenied => not_permitted(pid, &dir),
+            _ => Error::Os { pid, action: "open the memory", source },
+        })?;
+        let (threads, conditions, paused) =
+            (Threads::new(&status), Conditions::default(), Paused::default());
+        Ok(Self { pid, dir, stat, first, reader, threads, conditions, paused })
+    }
+
+    fn identity(&self) -> [u64; 2] {
+        [self.pid.into(), self.first.started]
+    }
+
+    fn error(&self, action: &'static str, source: io::Error) -> Error {
+        if self.has_exited() {
+            Error::Gone(self.pid)
+        } else if self.read(Address::NULL, &mut [0]) == Err(ReadError::Denied) {
+            not_permitted(self.pid, &self.dir)
+        } else {
+            Error::Os { pid: self.pid, action, source }
+        }
+    }
+
+    /// For a kernel built without the `children` files.
+    fn search_for_children(&self) -> io::Result<Vec<Pid>> {
+        let mut pids = procfs::all_pids()?;
+        pids.retain(|&pid| Stat::of(pid).is_ok_and(|stat| stat.parent == self.pid));
+        Ok(pids)
+    }
+}
+
+fn not_permitted(pid: Pid, dir: &ProcDir) -> Error {
+    Error::NotPermitted { pid, obstacle: permission::obstacle(dir) }
+}
+
+/// Why `/proc` does not show a process.
+fn absent(pid: Pid) -> Error {
+    let id = i32::try_from(pid).ok().and_then(rustix::process::Pid::from_raw);
+    match id.map(rustix::process::test_kill_process) {
+        Some(Err(rustix::io::Errno::PERM)) if Stat::of(pid).is_err() => Error::NotPermitted {
+            pid,
+            obstacle: "/proc hides other users' processes (hidepid); run as its user, or use sudo"
+                .into(),
+        },
+        Some(Ok(())) if Stat::of(std::process::id()).is_err() => Error::Os {
+            pid,
+            action: "open the /proc folder",
+            source: io::Error::other("/proc is not mounted for this PID namespace"),
+        },
+        _ => Error::NoSuchProcess(pid),
+    }
+}
+
+fn has_exited(stat: &File) -> bool {
+    // The first thread can be a zombie while others run.
+    Stat::read(stat).map_or(true, |stat| stat.is_dead() && stat.threads <= 1)
+}
+
+impl Memory for LinuxProcess {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), ReadError> {
+        match self.read_spans(&[Span { address, len: buffer.len() }], buffer)? {
+            0 => Err(ReadError::Unmapped),
+            _ => Ok(()),
+        }
+    }
+
+    fn read_spans(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize, ReadError> {
+        self.reader.read_spans(&self.dir, spans, buffer)
+    }
+}
+
+impl Process for LinuxProcess {
+    fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    fn started(&self) -> u64 {
+        self.first.started
+    }
+
+    fn has_exited(&self) -> bool {
+        has_exited(&self.stat)
+    }
+
+    fn has_execed(&self) -> bool {
+        Stat::read(&self.stat)
+            .is_ok_and(|now| now.program.1 != 0 && now.program != self.first.program)
+    }
+
+    fn command_line(&self) -> Result<Vec<String>, Error> {
+        let text = self.dir.text("cmdline").map_err(|e| self.error("read the command line", e))?;
+        // A process that retitles itself pads the rest with zeros.
+        Ok(text.trim_end_matches('\0').split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    fn images(&self) -> Result<Vec<Image>, Error> {
+        images::list(&self.dir, self.identity()).map_err(|e| self.error("list the mappings", e))
+    }
+
+    fn code_ranges(&self) -> Result<Vec<CodeRange>, Error> {
+        images::code_ranges(&self.dir, self.identity())
+            .map_err(|e| self.error("list the mappings", e))
+    }
+
+    fn open_image(&self, image: &Image) -> Result<Box<dyn ImageFile>, Error> {
+        let file = images::open_image(&self.dir, image);
+        Ok(Box::new(file.map_err(|e| self.error("open a mapped file", e))?))
+    }
+
+    fn open_file(&self, path: &str) -> Result<Box<dyn ImageFile>, Error> {
+        let file = images::open_file(&self.dir, path);
+        Ok(Box::new(file.map_err(|e| self.error("open a file", e))?))
+    }
+
+    fn threads(&self) -> Result<Vec<Tid>, Error> {
+        let threads = self.dir.threads().map_err(|e| self.error("list the threads", e))?;
+        Ok(threads.into_iter().map(Tid::from).collect())
+    }
+
+    fn find_thread(&mut self, inner_id: Option<u64>, handle: u64) -> Option<Tid> {
+        let stated = inner_id.and_then(|id| self.threads.find(&self.dir, id.try_into().ok()?));
+        // The stated id is stale after a fork, but the kernel has updated the C library's copy.
+        let found = stated.or_else(|| {
+            TID_OFFSETS.iter().find_map(|&offset| {
+                let id = self.read_u32(Address(handle) + offset).ok().filter(|&id| id != 0)?;
+                self.threads.find(&self.dir, id)
+            })
+        });
+        found.map(Tid::from)
+    }
+
+    fn thread_state(&mut self, thread: Tid) -> ThreadState {
+        self.threads.state(&self.dir, thread as Pid)
+    }
+
+    fn thread_cpu_time(&mut self, thread: Tid) -> Option<Duration> {
+        self.threads.cpu_time(&self.dir, thread as Pid)
+    }
+
+    fn cpu_time(&self) -> Option<Duration> {
+        // The id that `clock_getcpuclockid` would give, without its extra system call.
+        let clock = !(self.pid as libc::clockid_t) << 3 | 2;
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is valid to write.
+        let known = unsafe { libc::clock_gettime(clock, &mut time) } == 0;
+        known.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+
+    fn waiters(&mut self, condition: Address) -> Option<u32> {
+        let mut conditions = std::mem::take(&mut self.conditions);
+        let waiters = conditions.waiters(self, condition);
+        self.conditions = conditions;
+        waiters
+    }
+
+    fn children(&mut self) -> Result<Vec<Pid>, Error> {
+        let mut children = Vec::new();
+        for thread in self.threads()? {
+            match self.dir.text(&format!("task/{thread}/children")) {
+                Ok(text) => children.extend(text.split(' ').flat_map(str::parse::<Pid>)),
+                Err(_) if thread == Tid::from(self.pid) && !self.has_exited() => {
+                    return self
+                        .search_for_children()
+                        .map_err(|e| self.error("list the children", e));
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(children)
+    }
+
+    fn pause(&mut self, threads: &[Tid], timeout: Duration) -> Result<(), Error> {
+        let threads = threads.iter().map(|&thread| thread as Pid);
+        self.paused.add((self.pid, &self.dir), threads, timeout).map_err(|reason| {
+            self.paused.release();
+            Error::CannotPause { pid: self.pid, reason }
+        })
+    }
+
+    fn registers(&mut self, thread: Tid) -> Result<Registers, Error> {
+        pause::registers(thread as Pid).map_err(|e| self.error("read the registers", e))
+    }
+
+    fn resume(&mut self) -> Result<(), Error> {
+        self.paused.release();
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! Reads and parses the small text files of `/proc`.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::str::FromStr;
+
+use rustix::fs::{Dir, Mode, OFlags};
+use stackglass_process::Pid;
+
+/// `/proc/PID`, held open. Once the process is reaped nothing opens under it, even if the pid is
+/// used again.
+pub(crate) struct ProcDir(OwnedFd);
+
+impl ProcDir {
+    pub(crate) fn open(pid: Pid) -> io::Result<Self> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        Ok(Self(rustix::fs::open(format!("/proc/{pid}"), flags, Mode::empty())?))
+    }
+
+    pub(crate) fn file(&self, name: &str) -> io::Result<File> {
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(&self.0, name, flags, Mode::empty())?.into())
+    }
+
+    pub(crate) fn bytes(&self, name: &str) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(4096);
+        self.file(name)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn text(&self, name: &str) -> io::Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes(name)?).into_owned())
+    }
+
+    pub(crate) fn threads(&self) -> io::Result<Vec<Pid>> {
+        let mut threads = Vec::new();
+        for entry in Dir::new(self.file("task")?)? {
+            threads.extend(number::<Pid>(entry?.file_name().to_bytes()));
+        }
+        Ok(threads)
+    }
+}
+
+impl AsFd for ProcDir {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+pub(crate) fn all_pids() -> io::Result<Vec<Pid>> {
+    let entries = fs::read_dir("/proc")?.flatten();
+    Ok(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+}
+
+/// Reads a one-line file afresh, with one system call and no allocation.
+pub(crate) fn reread<'a>(file: &File, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+    let len = file.read_at(buffer, 0)?;
+    Ok(buffer[..len].trim_ascii_end())
+}
+
+pub(crate) fn number<T: FromStr>(digits: &[u8]) -> Option<T> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+pub(crate) fn hex(digits: &[u8]) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(digits).ok()?.trim_start_matches("0x"), 16).ok()
+}
+
+/// The words after `key:` in a `status` file.
+pub(crate) fn status_words<'a>(status: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
+    let value = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
+    value.unwrap_or_default().split_whitespace()
+}
+
+/// The fields of a `stat` file that we use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stat {
+    pub(crate) state: u8,
+    pub(crate) parent: Pid,
+    pub(crate) threads: u32,
+    pub(crate) started: u64,
+    /// The end of the code and the start of the stack, which only `exec` moves. The second is 0
+    /// while the task has no address space that we may see.
+    pub(crate) program: (u64, u64),
+    /// False for every thread of a process but the first.
+    pub(crate) is_leader: bool,
+}
+
+impl Stat {
+    pub(crate) fn read(file: &File) -> io::Result<Self> {
+        Self::parse(reread(file, &mut [0; 1024])?).ok_or_else(|| io::ErrorKind::InvalidData.into())
+    }
+
+    pub(crate) fn of(pid: Pid) -> io::Result<Self> {
+        // The task's own file, because the process's sums over every thread.
+        Self::read(&File::open(format!("/proc/{pid}/task/{pid}/stat"))?)
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        // The name, which is the second field, may hold any byte.
+        let rest = line.get(line.iter().rposition(|&byte| byte == b')')? + 2..)?;
+        let mut fields = (3..).zip(rest.split(|&byte| byte == b' '));
+        let mut field = |wanted| fields.find(|&(index, _)| index == wanted).map(|(_, text)| text);
+        Some(Self {
+            state: *field(3)?.first()?,
+            parent: number(field(4)?)?,
+            threads: number(field(20)?)?,
+            started: number(field(22)?)?,
+            program: (number(field(27)?)?, number(field(28)?)?),
+            is_leader: field(38)? != b"-1",
+        })
+    }
+
+    pub(crate) fn is_dead(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_stat_fields() {
+        let rest: Vec<String> = (4..=52).map(|field| field.to_string()).collect();
+        let stat = Stat::parse(format!("7 (a) Z 1\n) S {}", rest.join(" ")).as_bytes()).unwrap();
+        assert_eq!((stat.state, stat.parent, stat.threads, stat.started), (b'S', 4, 20, 22));
+        assert_eq!(stat.program, (27, 28));
+        assert_eq!(Stat::parse(b"7 (a) S 1"), None);
+    }
+}

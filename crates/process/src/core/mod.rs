@@ -1,0 +1,1 @@
+//! A process read from a core file.

@@ -1,0 +1,56 @@
+//! The machine that stackglass runs on: its processes, clock and signals.
+
+use std::io;
+use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::time::Duration;
+
+use crate::{Error, Pid, Process};
+
+/// A process that has just been created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Birth {
+    pub pid: Pid,
+    pub parent: Pid,
+}
+
+/// What a backend provides beside [`Process`].
+pub trait Host {
+    /// Opens a process, and checks that its memory may be read.
+    fn open(&self, pid: Pid) -> Result<Box<dyn Process>, Error>;
+
+    /// The machine's name. Empty when unknown.
+    fn name(&self) -> String;
+
+    /// The monotonic clock.
+    fn now(&self) -> Duration;
+
+    /// Sleeps until about that time on the clock of [`now`](Self::now). It may return early.
+    fn sleep_until(&self, deadline: Duration);
+
+    /// Appends the machine's processes created since the last call, oldest first, if that is cheap
+    /// to know. After `false`, some may be missing, and [`Process::children`] has to tell.
+    fn births(&mut self, _births: &mut Vec<Birth>) -> bool {
+        false
+    }
+
+    /// From now on, a request to end stackglass only sets [`interrupted`](Self::interrupted).
+    fn catch_interrupts(&self);
+
+    /// Cheap enough to ask at every tick.
+    fn interrupted(&self) -> bool;
+
+    /// Starts a program as if from our parent, and passes on to it the signals that we get.
+    fn launch(&self, command: &mut Command) -> io::Result<Child> {
+        command.spawn()
+    }
+
+    /// Waits for a launched program to end.
+    fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {
+        child.wait()
+    }
+
+    /// Makes a program's status ours. It does not return if an exit code cannot express that.
+    fn exit_as(&self, status: ExitStatus) -> ExitCode {
+        std::process::exit(status.code().unwrap_or(1))
+    }
+}

@@ -1,0 +1,9 @@
+//! Picks the backend for the OS that we are built for.
+
+use stackglass_process::Host;
+
+/// The machine that we run on.
+pub fn host() -> Box<dyn Host> {
+    #[cfg(target_os = "linux")]
+    return Box::new(stackglass_process_linux::LinuxHost::default());
+}

@@ -1,0 +1,1 @@
+//! Joins native stacks to Python stacks.
