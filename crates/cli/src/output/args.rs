@@ -1,0 +1,190 @@
+//! The output flags that `run`, `attach` and `replay` share, and which of them go together.
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+
+use super::Origin;
+use super::format::Format;
+use super::recording::Compression;
+use crate::messages::UsageError;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Output")]
+#[group(id = "output_flags")]
+pub(crate) struct Args {
+    /// Write to this file or folder, or to stdout for `-`. With no format flag, the extension
+    /// picks one: .html, .svg, .bin, .pb.gz, .pstats, .jsonl, .folded, .speedscope.json and others
+    #[arg(short, long, value_name = "PATH")]
+    pub(super) output: Option<PathBuf>,
+    /// An interactive report in one offline HTML file
+    #[arg(long, group = "format")]
+    flamegraph: bool,
+    /// The HTML report, coloured by the change since an earlier recording
+    #[arg(long, group = "format", value_name = "BASELINE")]
+    pub(super) diff_flamegraph: Option<PathBuf>,
+    /// A folder of HTML pages with the time of each source line
+    #[arg(long, group = "format")]
+    heatmap: bool,
+    /// A recording, which `replay` turns into any other format
+    #[arg(long, group = "format")]
+    binary: bool,
+    /// A flat table of lines or, with -o, a file for Python's pstats module
+    #[arg(long, group = "format")]
+    pstats: bool,
+    /// One line for each stack, for flame graph tools
+    #[arg(long, group = "format")]
+    collapsed: bool,
+    /// A flame graph as an SVG image
+    #[arg(long, group = "format")]
+    svg: bool,
+    /// A profile for speedscope
+    #[arg(long, group = "format")]
+    speedscope: bool,
+    /// A profile for `go tool pprof`
+    #[arg(long, group = "format")]
+    pprof: bool,
+    /// A profile for the Firefox Profiler
+    #[arg(long, group = "format")]
+    gecko: bool,
+    /// A timeline for Perfetto and Chrome's trace viewer
+    #[arg(long, group = "format")]
+    chrome_trace: bool,
+    /// The samples of each line, as JSON Lines
+    #[arg(long, group = "format")]
+    jsonl: bool,
+    /// Show a top-like view while sampling
+    #[arg(long)]
+    live: bool,
+    /// How to compress a recording [default: auto]
+    #[arg(long, value_enum)]
+    pub(super) compression: Option<Compression>,
+    /// Open an HTML report in the browser
+    #[arg(long)]
+    pub(super) browser: bool,
+    /// Leave source code out of the summary and of HTML reports
+    #[arg(long)]
+    pub(super) no_source: bool,
+    /// The order of rows [default: cumtime in the summary, nsamples with --pstats]
+    #[arg(long, value_enum)]
+    pub(super) sort: Option<Sort>,
+    /// The most rows to print [default: 10 in the summary, 15 with --pstats]
+    #[arg(short, long, value_name = "ROWS")]
+    pub(super) limit: Option<usize>,
+    /// Print the table of functions alone
+    #[arg(long)]
+    pub(super) no_summary: bool,
+    /// Report a task step or callback that holds an event loop for longer than this, such as 20ms
+    /// or 0.5s. A bare number is milliseconds [default: 50ms]
+    #[arg(long, value_name = "TIME", value_parser = parse_threshold)]
+    pub(super) stall_threshold: Option<u64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Sort {
+    Nsamples,
+    Tottime,
+    Cumtime,
+    SamplePct,
+    CumulPct,
+    NsamplesCumul,
+    Name,
+}
+
+/// In microseconds.
+fn parse_threshold(text: &str) -> Result<u64, &'static str> {
+    let units = [("ms", 1e3), ("s", 1e6), ("", 1e3)];
+    let micros = units.iter().find_map(|(unit, scale)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
+    });
+    let micros = micros.filter(|micros| micros.is_finite() && *micros >= 1.0);
+    micros.map(|micros| micros as u64).ok_or("expected a positive time, such as 50, 50ms or 0.5s")
+}
+
+impl Args {
+    pub(crate) fn is_live(&self) -> bool {
+        self.live
+    }
+
+    /// The format, unless some flag would have no effect on it.
+    pub(super) fn validate(&self, origin: Origin<'_>) -> Result<Format, UsageError> {
+        let format = self.format()?;
+        let to_stdout = self.output.as_deref() == Some(Path::new("-"));
+        let for_text = self.sort.is_some() || self.limit.is_some() || self.no_summary;
+        let refusals = [
+            (
+                for_text && !format.is_text(),
+                "--sort, --limit and --no-summary shape the summary, or the table of --pstats \
+                 without -o; this format has no rows to shape",
+            ),
+            (
+                self.stall_threshold.is_some()
+                    && !matches!(format, Format::Summary | Format::Flamegraph),
+                "--stall-threshold applies to the summary and --flamegraph; for a recording, give \
+                 it to `replay`",
+            ),
+            (
+                self.browser && (!format.is_html() || to_stdout),
+                "--browser opens the file of --flamegraph, --diff-flamegraph or --heatmap",
+            ),
+            (
+                to_stdout && format == Format::Binary,
+                "a recording cannot go to stdout, as its header is filled in last; give -o a file",
+            ),
+            (
+                to_stdout && format == Format::Heatmap,
+                "--heatmap writes a folder, which cannot go to stdout; give -o a folder",
+            ),
+            (
+                to_stdout && !format.is_text() && matches!(origin, Origin::Process(_)),
+                "--per-process writes a file for each process, so it cannot go to stdout",
+            ),
+            (
+                self.live && matches!(origin, Origin::Process(_)),
+                "--live shows all processes in one view; leave out --per-process",
+            ),
+            (
+                self.live && matches!(origin, Origin::Replay(_)),
+                "--live shows a running program; use --flamegraph to explore a recording",
+            ),
+        ];
+        match refusals.into_iter().find(|&(refused, _)| refused) {
+            Some((_, why)) => Err(UsageError(why.to_owned())),
+            None => Ok(format),
+        }
+    }
+
+    fn format(&self) -> Result<Format, UsageError> {
+        let flags = [
+            (self.flamegraph, Format::Flamegraph),
+            (self.diff_flamegraph.is_some(), Format::DiffFlamegraph),
+            (self.heatmap, Format::Heatmap),
+            (self.binary, Format::Binary),
+            (self.pstats, if self.output.is_some() { Format::Pstats } else { Format::Table }),
+            (self.collapsed, Format::Collapsed),
+            (self.svg, Format::Svg),
+            (self.speedscope, Format::Speedscope),
+            (self.pprof, Format::Pprof),
+            (self.gecko, Format::Gecko),
+            (self.chrome_trace, Format::ChromeTrace),
+            (self.jsonl, Format::Jsonl),
+        ];
+        if let Some((_, format)) = flags.into_iter().find(|&(given, _)| given) {
+            return Ok(format);
+        }
+        let Some(path) = self.output.as_deref().filter(|path| !path.is_dir()) else {
+            return Ok(Format::Summary);
+        };
+        match (Format::of_name(path), path.extension()) {
+            (Some((format, _)), _) => Ok(format),
+            (None, Some(extension)) if !matches!(extension.to_str(), Some("txt" | "log")) => {
+                let advice = match extension.to_str() {
+                    Some("json") => "add --speedscope, --gecko or --chrome-trace",
+                    _ => "add a format flag, or end the name in .html, .svg, .bin, .pb.gz or .txt",
+                };
+                Err(UsageError(format!("the name {} picks no format; {advice}", path.display())))
+            }
+            (None, _) => Ok(Format::Summary),
+        }
+    }
+}

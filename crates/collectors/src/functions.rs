@@ -1,0 +1,110 @@
+//! Groups the frames of some tables into functions, each with its owner and module.
+
+use hashbrown::HashMap;
+use stackglass_model::{Frame, FrameId, FrameKind, StringId, Tables};
+
+use crate::Owner;
+use crate::owner::{classify, is_entry_script};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub kind: FrameKind,
+    pub file: StringId,
+    /// The qualified name.
+    pub name: StringId,
+    pub owner: Owner,
+    /// The file without the folder that it was installed or checked out in: `flask/app.py`.
+    /// Empty when there is no file.
+    pub path: String,
+}
+
+impl Function {
+    /// The dotted name of a Python module, or the file name of a compiled library.
+    pub fn module(&self) -> String {
+        if let Some(frozen) = self.path.strip_prefix("<frozen ") {
+            return frozen.trim_end_matches('>').to_owned();
+        }
+        let Some(stem) = self.path.strip_suffix(".py") else {
+            return self.path.clone();
+        };
+        stem.trim_end_matches("/__init__").replace('/', ".")
+    }
+}
+
+/// Numbers functions from 0, in the order of their first frames.
+#[derive(Debug)]
+pub struct Functions {
+    functions: Vec<Function>,
+    of_frame: Vec<u32>,
+}
+
+impl Functions {
+    pub fn new(tables: &Tables) -> Self {
+        let mut functions = Vec::new();
+        let mut numbers = HashMap::new();
+        let of_frame = (0..tables.frame_count()).map(|index| {
+            let frame = tables.frame(FrameId::from_index(index));
+            *numbers.entry((frame.kind, frame.file, frame.name)).or_insert_with(|| {
+                functions.push(describe(tables, frame));
+                functions.len() as u32 - 1
+            })
+        });
+        let of_frame = of_frame.collect();
+        strip_project_folder(&mut functions);
+        Self { functions, of_frame }
+    }
+
+    /// The number of a frame's function.
+    pub fn of(&self, frame: FrameId) -> usize {
+        self.of_frame[frame.index()] as usize
+    }
+
+    pub fn all(&self) -> &[Function] {
+        &self.functions
+    }
+
+    pub fn get(&self, frame: FrameId) -> &Function {
+        &self.functions[self.of(frame)]
+    }
+}
+
+fn describe(tables: &Tables, frame: &Frame) -> Function {
+    let file = tables.string(frame.file).replace('\\', "/");
+    let name = tables.string(frame.name);
+    let base_name = file.rsplit('/').next().unwrap_or(&file);
+    let (owner, path) = match frame.kind {
+        FrameKind::Python if name == "<module>" && is_entry_script(&file) => {
+            (Owner::Library, base_name)
+        }
+        // The methods that `dataclasses` compiles from text.
+        FrameKind::Python if name.starts_with("__create_fn__.") => (Owner::Stdlib, base_name),
+        FrameKind::Python => classify(&file),
+        FrameKind::Native | FrameKind::Kernel | FrameKind::Jit | FrameKind::NativeMarker => {
+            (Owner::Native, base_name)
+        }
+        FrameKind::Task
+        | FrameKind::Group
+        | FrameKind::Gc
+        | FrameKind::Unreadable
+        | FrameKind::Truncated => (Owner::Marker, base_name),
+    };
+    let path = if path == Frame::NO_FILE { "" } else { path }.to_owned();
+    Function { kind: frame.kind, file: frame.file, name: frame.name, owner, path }
+}
+
+/// Removes the deepest folder that holds all of the user's own files.
+fn strip_project_folder(functions: &mut [Function]) {
+    let is_placed = |function: &Function| {
+        let path = &function.path;
+        function.owner == Owner::Mine && (path.starts_with('/') || path.get(1..3) == Some(":/"))
+    };
+    let paths = functions.iter().filter(|function| is_placed(function));
+    let shared = paths.map(|function| function.path.as_str()).reduce(|shared, path| {
+        let same = shared.char_indices().zip(path.chars()).find(|((_, a), b)| a != b);
+        &shared[..same.map_or(shared.len().min(path.len()), |((at, _), _)| at)]
+    });
+    let folder = shared.and_then(|shared| shared.rfind('/')).map_or(0, |slash| slash + 1);
+    for function in functions.iter_mut().filter(|function| is_placed(function)) {
+        function.path.drain(..folder);
+    }
+}

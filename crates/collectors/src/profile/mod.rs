@@ -1,0 +1,225 @@
+//! The one aggregation: samples and time by thread, stack and state.
+
+mod budget;
+mod import;
+mod threads;
+mod timeline;
+
+use std::io;
+
+use hashbrown::HashMap;
+use stackglass_model::{
+    Batch, Facts, Loss, Sample, Sink, StackId, State, Status, StreamError, Tables,
+};
+
+use self::budget::Budget;
+use self::import::Importer;
+pub use self::threads::ThreadRow;
+use self::threads::Threads;
+pub use self::timeline::Run;
+use self::timeline::Timeline;
+use crate::Tally;
+
+const DEFAULT_BUDGET: usize = 96 << 20;
+
+/// The samples that share a thread, a stack and a state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell {
+    /// An index into [`Profile::threads`].
+    pub thread: u32,
+    /// Never empty.
+    pub stack: StackId,
+    pub state: State,
+    /// The stack is a suspended task's, so the time is not the thread's.
+    pub suspended: bool,
+    pub samples: u64,
+    /// Microseconds.
+    pub weight: u64,
+}
+
+impl Cell {
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally { samples: self.samples, weight: [0; 3] };
+        tally.weight[self.state as usize] = self.weight;
+        tally
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Key {
+    thread: u32,
+    stack: StackId,
+    state: State,
+    suspended: bool,
+}
+
+/// A source thread's latest sample and its cell. Most samples repeat the one before.
+#[derive(Clone, Copy, Debug)]
+struct Latest {
+    stack: StackId,
+    status: Status,
+    cell: u32,
+}
+
+/// Its ids are its own and stay valid. Frames of Tachyon's launcher and empty stacks are dropped.
+#[derive(Debug)]
+pub struct Profile {
+    importer: Importer,
+    threads: Threads,
+    cells: Vec<Cell>,
+    cell_index: HashMap<Key, u32>,
+    latest: Vec<Option<Latest>>,
+    budget: Budget,
+    folded: u64,
+    timeline: Option<Timeline>,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self::with_budget(DEFAULT_BUDGET)
+    }
+}
+
+impl Profile {
+    /// A profile whose entries stay within about `bytes`, by ending rare stacks in `<folded>`.
+    pub fn with_budget(bytes: usize) -> Self {
+        Self {
+            importer: Importer::default(),
+            threads: Threads::default(),
+            cells: Vec::new(),
+            cell_index: HashMap::new(),
+            latest: Vec::new(),
+            budget: Budget::new(bytes),
+            folded: 0,
+            timeline: None,
+        }
+    }
+
+    /// Also keeps the order of samples, in a temporary file.
+    pub fn with_timeline(self) -> io::Result<Self> {
+        Ok(Self { timeline: Some(Timeline::new()?), ..self })
+    }
+
+    pub fn tables(&self) -> &Tables {
+        &self.importer.tables
+    }
+
+    /// In order of first appearance.
+    pub fn cells(&self) -> &[Cell] {
+        &self.cells
+    }
+
+    /// The cells whose time is that of a thread.
+    pub fn thread_cells(&self) -> impl Iterator<Item = &Cell> + Clone {
+        self.cells.iter().filter(|cell| !cell.suspended)
+    }
+
+    pub fn threads(&self) -> &[ThreadRow] {
+        &self.threads.rows
+    }
+
+    /// The time of all threads.
+    pub fn total(&self) -> Tally {
+        self.thread_cells().map(Cell::tally).sum()
+    }
+
+    /// What a thread did, in time order. Nothing without [`with_timeline`](Self::with_timeline).
+    pub fn runs(&self, thread: u32) -> impl Iterator<Item = io::Result<Run>> {
+        self.timeline.iter().flat_map(move |timeline| timeline.runs(thread))
+    }
+
+    /// The source's facts, with what this profile lost added.
+    pub fn complete(&self, facts: &Facts) -> Facts {
+        let mut facts = facts.clone();
+        facts.losses.add(Loss::Folded, self.folded);
+        facts
+    }
+
+    fn bytes(&self) -> usize {
+        // A hash table is about half full.
+        let cell = size_of::<Cell>() + 2 * size_of::<(Key, u32)>();
+        self.tables().bytes() + self.threads.bytes() + self.cells.len() * cell
+    }
+
+    /// The cell of a sample, unless its stack is empty.
+    #[inline]
+    fn place(&mut self, from: &Tables, sample: &Sample) -> Option<u32> {
+        let Sample { stack, status, .. } = *sample;
+        if let Some(latest) = self.latest[sample.thread.index()]
+            && (latest.stack, latest.status) == (stack, status)
+        {
+            return Some(latest.cell);
+        }
+        let known = self.importer.find(from, stack);
+        if known == Ok(StackId::EMPTY) {
+            return None;
+        }
+        let thread = self.threads.find(from, sample);
+        let key = thread.zip(known.ok()).map(|(thread, stack)| Key::new(thread, stack, status));
+        let cell = match key.and_then(|key| self.cell_index.get(&key)) {
+            Some(&cell) => cell,
+            None if self.budget.admits(self.bytes()) => {
+                let thread = thread.unwrap_or_else(|| self.threads.add(from, sample));
+                let stack = self.importer.add(from, stack);
+                self.cell(Key::new(thread, stack, status))
+            }
+            None => return Some(self.fold(thread, known, status)),
+        };
+        self.latest[sample.thread.index()] = Some(Latest { stack, status, cell });
+        Some(cell)
+    }
+
+    /// Counts a sample under as much of its thread and stack as is already known.
+    #[cold]
+    fn fold(
+        &mut self,
+        thread: Option<u32>,
+        known: Result<StackId, StackId>,
+        status: Status,
+    ) -> u32 {
+        self.folded += 1;
+        let thread = thread.unwrap_or_else(|| self.threads.others());
+        let full = self.budget.is_spent(self.bytes());
+        let stack = known.unwrap_or_else(|callers| self.importer.fold(callers, !full));
+        let mut key = Key::new(thread, stack, status);
+        if full && !self.cell_index.contains_key(&key) {
+            key.thread = self.threads.others();
+            key.stack = self.importer.fold(StackId::EMPTY, true);
+        }
+        self.cell(key)
+    }
+
+    fn cell(&mut self, key: Key) -> u32 {
+        *self.cell_index.entry(key).or_insert_with(|| {
+            let Key { thread, stack, state, suspended } = key;
+            self.cells.push(Cell { thread, stack, state, suspended, samples: 0, weight: 0 });
+            self.cells.len() as u32 - 1
+        })
+    }
+}
+
+impl Key {
+    fn new(thread: u32, stack: StackId, status: Status) -> Self {
+        Self { thread, stack, state: status.state(), suspended: status.contains(Status::SUSPENDED) }
+    }
+}
+
+impl Sink for Profile {
+    fn accept(&mut self, batch: &Batch<'_>) -> Result<(), StreamError> {
+        if self.importer.follow(batch.tables) {
+            self.threads.forget_source();
+            self.latest.clear();
+        }
+        self.latest.resize(batch.tables.thread_count(), None);
+        for sample in batch.samples {
+            let Some(cell) = self.place(batch.tables, sample) else { continue };
+            let cell = &mut self.cells[cell as usize];
+            cell.samples += 1;
+            cell.weight += u64::from(sample.weight);
+            if let Some(timeline) = self.timeline.as_mut().filter(|_| !cell.suspended) {
+                timeline.add(cell, sample, batch.facts.interval)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! One row for each thread, however often the source renames or renumbers it.
+
+use hashbrown::HashMap;
+use stackglass_model::{PythonVersion, Sample, Status, Tables};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ThreadRow {
+    /// 0 when unknown.
+    pub pid: u32,
+    /// Tells apart two processes with one pid.
+    pub started: u64,
+    pub id: u64,
+    pub interpreter: u32,
+    /// The latest name. Empty when unknown.
+    pub name: String,
+    /// The process's command. Empty when unknown.
+    pub command: String,
+    pub python: Option<PythonVersion>,
+    pub main: bool,
+}
+
+impl ThreadRow {
+    /// The name, or else one made of the id.
+    pub fn label(&self) -> String {
+        if self.name.is_empty() { format!("Thread-{}", self.id) } else { self.name.clone() }
+    }
+}
+
+/// The Python version is part of it because opcodes are numbered by version, and `exec` keeps ids.
+type Identity = (u32, u64, u64, u32, Option<PythonVersion>);
+
+#[derive(Debug, Default)]
+pub(super) struct Threads {
+    pub(super) rows: Vec<ThreadRow>,
+    index: HashMap<Identity, u32>,
+    /// The row of each of the source's threads.
+    of_source: Vec<Option<u32>>,
+    others: Option<u32>,
+    text_bytes: usize,
+}
+
+fn identity(from: &Tables, sample: &Sample) -> Identity {
+    let thread = from.thread(sample.thread);
+    let process = from.process(thread.process);
+    (process.pid, process.started, thread.id, thread.interpreter, process.python)
+}
+
+impl Threads {
+    pub(super) fn forget_source(&mut self) {
+        self.of_source.clear();
+    }
+
+    #[inline]
+    pub(super) fn find(&mut self, from: &Tables, sample: &Sample) -> Option<u32> {
+        if let Some(&Some(row)) = self.of_source.get(sample.thread.index()) {
+            return Some(row);
+        }
+        let row = *self.index.get(&identity(from, sample))?;
+        self.describe(row, from, sample);
+        Some(row)
+    }
+
+    pub(super) fn add(&mut self, from: &Tables, sample: &Sample) -> u32 {
+        let identity @ (pid, started, id, interpreter, python) = identity(from, sample);
+        let row = self.rows.len() as u32;
+        self.rows.push(ThreadRow { pid, started, id, interpreter, python, ..ThreadRow::default() });
+        self.index.insert(identity, row);
+        self.describe(row, from, sample);
+        row
+    }
+
+    /// The row of the threads that the budget had no room for.
+    pub(super) fn others(&mut self) -> u32 {
+        *self.others.get_or_insert_with(|| {
+            self.rows.push(ThreadRow { name: "<folded>".to_owned(), ..ThreadRow::default() });
+            self.rows.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        // The constant stands for the index, and for what else a profile keeps for each thread.
+        self.rows.len() * (size_of::<ThreadRow>() + 256) + self.text_bytes
+    }
+
+    fn describe(&mut self, row: u32, from: &Tables, sample: &Sample) {
+        self.of_source.resize(from.thread_count(), None);
+        self.of_source[sample.thread.index()] = Some(row);
+        let thread = from.thread(sample.thread);
+        let row = &mut self.rows[row as usize];
+        row.main |= sample.status.contains(Status::MAIN_THREAD);
+        let command = from.process(thread.process).command;
+        for (kept, latest) in [(&mut row.name, thread.name), (&mut row.command, command)] {
+            let latest = from.string(latest);
+            if !latest.is_empty() {
+                self.text_bytes = self.text_bytes - kept.len() + latest.len();
+                latest.clone_into(kept);
+            }
+        }
+    }
+}
