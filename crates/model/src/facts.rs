@@ -72,10 +72,12 @@ pub enum Loss {
     Unsaved = 8,
     /// Samples that lost detail to keep memory within its budget.
     Folded = 9,
+    /// Samples without their innermost frames, which returned while the stack was being read.
+    ShortenedStack = 10,
 }
 
 impl Loss {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::MissedTick,
         Self::FailedTick,
         Self::UnreadableStack,
@@ -86,6 +88,7 @@ impl Loss {
         Self::KernelDropped,
         Self::Unsaved,
         Self::Folded,
+        Self::ShortenedStack,
     ];
 
     /// The name in machine-readable output.
@@ -112,6 +115,7 @@ impl Loss {
             Self::KernelDropped => ("kernel_dropped", "sample", "samples", "dropped by the kernel"),
             Self::Unsaved => ("unsaved_samples", "sample", "samples", "not saved"),
             Self::Folded => ("folded_samples", "sample", "samples", "folded (memory budget)"),
+            Self::ShortenedStack => ("shortened_stacks", "stack", "stacks", "shortened (calls returned while read)"),
         }
     }
 }

@@ -1,0 +1,4 @@
+//! The tables that `cargo xtask layouts` writes.
+
+pub(crate) mod frames;
+pub(crate) mod instructions;
