@@ -1,0 +1,129 @@
+//! What an ELF, PE or Mach-O file says about the interpreter in it.
+
+use std::ops::Range;
+
+use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
+use object::{
+    Architecture, BinaryFormat, ExportTarget, File, FileKind, Object, ObjectSection, ObjectSegment,
+    ObjectSymbol, ReadCache,
+};
+use stackglass_process::ImageFile;
+
+use super::blocks::Blocks;
+use crate::Platform;
+
+/// The names that matter, in the order of [`Symbols`]'s fields.
+const NAMES: [&[u8]; 4] = [b"_PyRuntime", b"Py_Version", b"Py_GetVersion", b"pypy_setup_home"];
+
+/// The section that holds only the runtime, from 3.10, as ELF, Mach-O and PE spell it.
+const SECTIONS: [&str; 3] = [".PyRuntime", "PyRuntime", "PyRuntim"];
+
+/// Offsets from the image's base.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Symbols {
+    pub(super) runtime: Option<u64>,
+    /// From 3.11.
+    pub(super) version: Option<u64>,
+    /// Every CPython has this function, even those too old to have a runtime.
+    pub(super) get_version: Option<u64>,
+    pub(super) pypy: Option<u64>,
+}
+
+impl Symbols {
+    pub(super) fn look_up(find: impl FnMut(&[u8]) -> Option<u64>) -> Self {
+        let [runtime, version, get_version, pypy] = NAMES.map(find);
+        Self { runtime, version, get_version, pypy }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Binary {
+    /// `None` for a processor whose layouts we do not have.
+    pub(super) platform: Option<Platform>,
+    pub(super) symbols: Symbols,
+    /// The writable segments, as offsets from the image's base.
+    pub(super) data: Vec<Range<u64>>,
+}
+
+pub(super) fn platform(format: BinaryFormat, architecture: Architecture) -> Option<Platform> {
+    match (format, architecture) {
+        (BinaryFormat::Elf, Architecture::X86_64) => Some(Platform::LinuxX64),
+        (BinaryFormat::Elf, Architecture::Aarch64) => Some(Platform::LinuxArm64),
+        (BinaryFormat::Pe, Architecture::X86_64 | Architecture::Aarch64) => Some(Platform::Windows),
+        (BinaryFormat::MachO, Architecture::X86_64 | Architecture::Aarch64) => {
+            Some(Platform::MacOs)
+        }
+        _ => None,
+    }
+}
+
+impl Binary {
+    /// `cpu_type` reads that field of the mapped Mach-O header, which picks a part of a fat file.
+    pub(super) fn parse(
+        file: Box<dyn ImageFile>,
+        cpu_type: impl FnOnce() -> Option<u32>,
+    ) -> Option<Self> {
+        let cache = ReadCache::new(file);
+        let blocks = Blocks::new(&cache);
+        let start = match FileKind::parse(blocks).ok()? {
+            FileKind::MachOFat32 => {
+                part(MachOFatFile32::parse(blocks).ok()?.arches(), cpu_type()?)?
+            }
+            FileKind::MachOFat64 => {
+                part(MachOFatFile64::parse(blocks).ok()?.arches(), cpu_type()?)?
+            }
+            _ => 0,
+        };
+        let file = File::parse(blocks.starting_at(start)).ok()?;
+        let base = base(&file)?;
+        let addresses = addresses(&file);
+        let mut symbols = Symbols::look_up(|name| {
+            addresses.iter().find(|(found, _)| *found == name)?.1.checked_sub(base)
+        });
+        symbols.runtime = symbols.runtime.or_else(|| {
+            SECTIONS.iter().find_map(|name| file.section_by_name(name))?.address().checked_sub(base)
+        });
+        let writable = file.segments().filter(|segment| segment.permissions().writable());
+        let data = writable.filter_map(|segment| {
+            let start = segment.address().checked_sub(base)?;
+            Some(start..start.checked_add(segment.size())?)
+        });
+        let platform = platform(file.format(), file.architecture());
+        Some(Self { platform, symbols, data: data.take(super::MAX_SEGMENTS).collect() })
+    }
+}
+
+fn part(parts: &[impl FatArch], cpu_type: u32) -> Option<u64> {
+    parts.iter().find(|part| part.cputype().0 == cpu_type).map(|part| part.file_range().0)
+}
+
+/// The address at which the file's header is linked.
+fn base<'a>(file: &File<'a, Blocks<'a>>) -> Option<u64> {
+    if file.format() == BinaryFormat::Pe {
+        return Some(file.relative_address_base());
+    }
+    let first = file.segments().find(|segment| segment.file_range().1 > 0)?;
+    first.address().checked_sub(first.file_range().0)
+}
+
+/// The linked address of each of [`NAMES`] that the file defines.
+fn addresses<'a>(file: &File<'a, Blocks<'a>>) -> Vec<(&'static [u8], u64)> {
+    let prefix: &[u8] = if file.format() == BinaryFormat::MachO { b"_" } else { b"" };
+    let wanted = |name: &[u8]| {
+        let name = name.strip_prefix(prefix)?;
+        NAMES.into_iter().find(|wanted| *wanted == name)
+    };
+    let symbols = file.dynamic_symbols().chain(file.symbols()).filter(|it| it.is_definition());
+    let mut found: Vec<_> =
+        symbols.filter_map(|it| Some((wanted(it.name_bytes().ok()?)?, it.address()))).collect();
+    if file.format() == BinaryFormat::Pe {
+        let exports = file.exports().into_iter().flatten().map_while(Result::ok);
+        found.extend(exports.filter_map(|export| match export.target() {
+            ExportTarget::Address { address } => {
+                Some((wanted(export.name().into_name()?)?, address))
+            }
+            _ => None,
+        }));
+    }
+    found
+}
