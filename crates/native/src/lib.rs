@@ -1,1 +1,22 @@
-//! Unwinds saved native stacks and names their frames.
+//! Turns registers and stack bytes into named frames, from what the binaries say of themselves.
+
+mod binaries;
+mod call_site;
+mod cfi;
+mod demangle;
+mod elf;
+mod kernel;
+mod perf_map;
+mod space;
+mod stack;
+mod symbol;
+mod symbol_table;
+mod unwind;
+
+pub use binaries::Binaries;
+pub use kernel::KernelSymbols;
+pub use perf_map::PerfMap;
+pub use space::AddressSpace;
+pub use stack::Stack;
+pub use symbol::Symbol;
+pub use unwind::{NativeFrame, Unwound, unwind};

@@ -1,0 +1,112 @@
+//! Turns linker names of C, C++, Rust and Cython functions into the names in their source.
+
+use std::fmt::{self, Write};
+
+use crate::symbol::MAX_NAME;
+
+/// What compilers append to the pieces and copies that they make of one function.
+const CLONES: [&str; 8] =
+    [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias", "@"];
+
+/// Fails once full, which stops a name that expands exponentially.
+#[derive(Default)]
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > MAX_NAME {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
+    }
+}
+
+pub(crate) fn demangle(name: &str) -> String {
+    let end = CLONES.iter().filter_map(|suffix| name.find(suffix)).min();
+    let name = &name[..end.filter(|&end| end > 0).unwrap_or(name.len())];
+    let name = rust(name).or_else(|| cpp(name)).unwrap_or_else(|| name.to_owned());
+    // Cython can emit C++, which mangles its names a second time.
+    cython(&name).unwrap_or(name)
+}
+
+/// Whether this is the function that Cython puts between Python and the body of a `def`.
+pub(crate) fn is_wrapper(name: &str) -> bool {
+    name.contains("__pyx_pw_")
+}
+
+fn rust(name: &str) -> Option<String> {
+    let mut out = Bounded::default();
+    write!(out, "{:#}", rustc_demangle::try_demangle(name).ok()?).ok()?;
+    Some(out.0)
+}
+
+fn cpp(name: &str) -> Option<String> {
+    // Without this prefix a C function named `f` would be read as the type `float`.
+    name.strip_prefix("_Z")?;
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let mut out = Bounded::default();
+    cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut out, &options).ok()?;
+    Some(out.0)
+}
+
+/// After the prefix, each scope is its length, its name and `_`. A counter may precede the function.
+fn cython(name: &str) -> Option<String> {
+    let name = match name.strip_prefix("__pyx_fuse_") {
+        Some(fused) => &fused[fused.find("__pyx_")?..],
+        None => name,
+    };
+    let prefixes = ["__pyx_pw_", "__pyx_pf_", "__pyx_f_", "__pyx_gb_"];
+    let mut rest = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix))?;
+    let mut path = String::new();
+    loop {
+        let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        let len = rest[..rest.len() - after.len()].parse().ok();
+        let split = len.and_then(|len| after.split_at_checked(len));
+        match split.and_then(|(scope, tail)| Some((scope, tail.strip_prefix('_')?))) {
+            // `2__init__` is a counter and a method, not the scope `__`.
+            Some((scope, tail)) if tail.len() > 1 && !is_special_method(after) => {
+                path.extend([scope, "."]);
+                rest = tail;
+            }
+            _ => return (!path.is_empty()).then(|| path + after),
+        }
+    }
+}
+
+fn is_special_method(name: &str) -> bool {
+    name.starts_with("__") && name.ends_with("__")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_read_as_in_their_source() {
+        for (mangled, plain) in [
+            ("f", "f"),
+            ("main.work", "main.work"),
+            ("DOUBLE_sin.part.0.cold", "DOUBLE_sin"),
+            ("memcpy@@GLIBC_2.14", "memcpy"),
+            ("_ZN3geo4Mesh6refineEid", "geo::Mesh::refine"),
+            ("_ZN3geo3sumIdEET_PKS1_m.isra.0", "geo::sum<double>"),
+            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+            ("_RNvCs15kBYyAo9fc_7mycrate7example", "mycrate::example"),
+            ("__pyx_f_4fast_inner_loop", "fast.inner_loop"),
+            ("__pyx_pw_6pandas_5_libs_3lib_13map_infer", "pandas._libs.lib.map_infer"),
+            ("__pyx_pf_4fast_4Grid_6__init__", "fast.Grid.__init__"),
+            ("__pyx_fuse_1__pyx_f_4fast_total", "fast.total"),
+            ("_ZL18__pyx_f_4fast_stepi", "fast.step"),
+            ("_Znot a name", "_Znot a name"),
+        ] {
+            assert_eq!(demangle(mangled), plain);
+        }
+    }
+
+    #[test]
+    fn a_name_that_doubles_at_each_step_is_left_mangled() {
+        let doubling = ('0'..='9').chain('A'..='Z').map(|n| format!("S_IS{n}_S{n}_E"));
+        let name = format!("_Z1fI1AIiiE{}Evv", doubling.collect::<String>());
+        assert_eq!(demangle(&name), name);
+    }
+}

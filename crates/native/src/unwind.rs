@@ -1,0 +1,215 @@
+//! Walks from a thread's registers to its first frame: by `.eh_frame`, else by frame pointers.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use stackglass_model::MAX_DEPTH;
+use stackglass_process::{Address, Architecture, Process, Registers};
+
+use crate::binaries::{Binaries, Site};
+use crate::call_site::may_call;
+use crate::cfi::{Place, Rule};
+use crate::space::{AddressSpace, Code};
+use crate::stack::Stack;
+use crate::symbol::Symbol;
+
+/// How far above a function with wrong unwind data its return address is looked for.
+const SEARCH_BYTES: u64 = 64 << 10;
+const SEARCH_TRIES: usize = 16;
+/// A found address is believed if this many frames follow from it, up to the end of the stack.
+const SEARCH_PROOF: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct NativeFrame {
+    pub symbol: Rc<Symbol>,
+    /// The base of the image that holds the code.
+    pub image: Option<Address>,
+    /// The frame's part of the stack. Empty if its caller was not found.
+    pub extent: Range<u64>,
+    /// What the frame keeps in the registers that calls preserve.
+    pub preserved: [u64; 11],
+}
+
+#[derive(Debug, Default)]
+pub struct Unwound {
+    /// Innermost first. Empty if the thread is in no code that is known.
+    pub frames: Vec<NativeFrame>,
+    /// The last frame is the thread's first.
+    pub is_whole: bool,
+}
+
+/// DWARF register numbers.
+struct Convention {
+    stack_pointer: usize,
+    frame_pointer: usize,
+    link: Option<usize>,
+    preserved: &'static [usize],
+    /// Clears the signature that pointer authentication puts in a return address.
+    address_mask: u64,
+}
+
+const fn convention(architecture: Architecture) -> Convention {
+    match architecture {
+        Architecture::X86_64 => Convention {
+            stack_pointer: 7,
+            frame_pointer: 6,
+            link: None,
+            preserved: &[3, 6, 12, 13, 14, 15],
+            address_mask: u64::MAX,
+        },
+        Architecture::Aarch64 => Convention {
+            stack_pointer: 31,
+            frame_pointer: 29,
+            link: Some(30),
+            preserved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29],
+            address_mask: (1 << 48) - 1,
+        },
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cursor {
+    pc: u64,
+    general: [u64; 32],
+    /// Stopped at `pc`, and not in a call that returns to it.
+    interrupted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    Root,
+    /// The copy of the stack ran out.
+    Cut,
+    Lost,
+}
+
+struct Walk<'a, 's> {
+    code: Code<'a>,
+    stack: &'a mut Stack<'s>,
+    convention: Convention,
+    frames: Vec<NativeFrame>,
+}
+
+pub fn unwind(
+    process: &dyn Process,
+    space: &mut AddressSpace,
+    binaries: &mut Binaries,
+    registers: &Registers,
+    stack: &mut Stack<'_>,
+) -> Unwound {
+    let convention = convention(registers.architecture);
+    stack.start_at(registers.general[convention.stack_pointer]);
+    let code = Code::new(registers.architecture, process, space, binaries);
+    let mut walk = Walk { code, stack, convention, frames: Vec::with_capacity(64) };
+    let start = Cursor { pc: registers.pc, general: registers.general, interrupted: true };
+    let mut end = walk.follow(start);
+    if walk.frames.len() == 1 && walk.frames[0].image.is_some() {
+        end = walk.search(start).unwrap_or(end);
+    }
+    Unwound { frames: walk.frames, is_whole: end == End::Root }
+}
+
+impl Walk<'_, '_> {
+    /// Adds the frame at the cursor and its callers.
+    fn follow(&mut self, mut cursor: Cursor) -> End {
+        while self.frames.len() < MAX_DEPTH {
+            // A call can be the last instruction of its function.
+            let address = cursor.pc.wrapping_sub(u64::from(!cursor.interrupted));
+            let Some((site, image)) = self.code.site(address) else { return End::Lost };
+            let start = cursor.general[self.convention.stack_pointer];
+            let caller = self.caller(&cursor, &site);
+            let end = caller.map_or(start, |caller| caller.general[self.convention.stack_pointer]);
+            let mut preserved = [0; 11];
+            for (value, &register) in preserved.iter_mut().zip(self.convention.preserved) {
+                *value = cursor.general[register];
+            }
+            let symbol = Rc::clone(&site.symbol);
+            self.frames.push(NativeFrame { symbol, image, extent: start..end, preserved });
+            cursor = match caller {
+                Ok(caller) if end > start || (end == start && cursor.interrupted) => caller,
+                Ok(_) => return End::Lost,
+                Err(end) => return end,
+            };
+        }
+        End::Cut
+    }
+
+    fn caller(&mut self, cursor: &Cursor, site: &Site) -> Result<Cursor, End> {
+        let mut caller = Cursor { interrupted: false, ..*cursor };
+        let Convention { stack_pointer, frame_pointer, link, address_mask, .. } = self.convention;
+        match &site.rule {
+            Rule::Root => return Err(End::Root),
+            Rule::Unsupported => return Err(End::Lost),
+            Rule::Step { cfa, return_address, saved, is_signal } => {
+                let cfa = self.value(cursor, 0, *cfa)?;
+                caller.pc = match (return_address, link) {
+                    (Some(place), _) => self.value(cursor, cfa, *place)?,
+                    (None, Some(link)) if cursor.interrupted => cursor.general[link],
+                    (None, _) => return Err(End::Lost),
+                };
+                for &(register, place) in saved {
+                    // In an epilogue the slot is below the stack pointer, and already restored.
+                    if let Ok(value) = self.value(cursor, cfa, place) {
+                        caller.general[usize::from(register)] = value;
+                    }
+                }
+                caller.general[stack_pointer] = cfa;
+                caller.interrupted = *is_signal;
+            }
+            Rule::Missing => {
+                let record = cursor.general[frame_pointer];
+                // Entry code clears the frame pointer, but so may any function that keeps none.
+                if record == 0 && site.symbol.name().is_some_and(is_entry) {
+                    return Err(End::Root);
+                }
+                caller.general[frame_pointer] = self.word(record)?;
+                caller.pc = self.word(record.wrapping_add(8))?;
+                caller.general[stack_pointer] = record.wrapping_add(16);
+            }
+        }
+        caller.pc &= address_mask;
+        Ok(caller)
+    }
+
+    fn value(&mut self, cursor: &Cursor, cfa: u64, place: Place) -> Result<u64, End> {
+        let base = place.base.map_or(cfa, |register| cursor.general[usize::from(register)]);
+        let address = base.wrapping_add_signed(place.offset.into());
+        if place.load { self.word(address) } else { Ok(address) }
+    }
+
+    fn word(&mut self, address: u64) -> Result<u64, End> {
+        let word = self.stack.word(address);
+        word.ok_or_else(|| if self.stack.was_cut_before(address) { End::Cut } else { End::Lost })
+    }
+
+    /// Finds the caller of an innermost function whose unwind data is missing or wrong, as it is in
+    /// the assembly kernels of BLAS libraries: the nearest word that follows a call to it, and
+    /// from which the rest of the stack unwinds.
+    fn search(&mut self, start: Cursor) -> Option<End> {
+        let (site, _) = self.code.site(start.pc).filter(|(site, _)| site.rule != Rule::Root)?;
+        let function = site.depth.map(|depth| start.pc.wrapping_sub(depth));
+        let bottom = start.general[self.convention.stack_pointer];
+        let mut tries = 0;
+        for slot in (bottom..bottom.saturating_add(SEARCH_BYTES)).step_by(8) {
+            let pc = self.stack.word(slot).filter(|_| tries < SEARCH_TRIES)?;
+            let code = self.code.code_before(pc);
+            if !code.is_some_and(|code| may_call(self.code.architecture, code, pc, function)) {
+                continue;
+            }
+            let mut caller = Cursor { pc, interrupted: false, ..start };
+            caller.general[self.convention.stack_pointer] = slot + 8;
+            let end = self.follow(caller);
+            if end != End::Lost && self.frames.len() > SEARCH_PROOF {
+                return Some(end);
+            }
+            self.frames.truncate(1);
+            tries += 1;
+        }
+        None
+    }
+}
+
+/// The first functions of threads that carry no unwind data: the loader's, musl's and Go's.
+fn is_entry(name: &str) -> bool {
+    matches!(name, "_start" | "_dl_start_user" | "__clone") || name.starts_with("runtime.goexit")
+}
