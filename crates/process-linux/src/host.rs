@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, Timespec, clock_gettime};
-use stackglass_process::{Birth, Error, Host, Pid, Process};
+use stackglass_process::{Birth, Error, Host, Monitor, Pid, Process};
 
 use crate::births::Births;
+use crate::perf::LinuxMonitor;
 use crate::{LinuxProcess, pause, permission, procfs, signals};
 
 /// How often to look at a thread that was slow to pause, and must be let go once it has.
@@ -69,6 +70,10 @@ impl Host for LinuxHost {
 
     fn births(&mut self, births: &mut Vec<Birth>) -> bool {
         self.births.poll(births)
+    }
+
+    fn monitor(&self) -> Option<Box<dyn Monitor>> {
+        Some(Box::new(LinuxMonitor))
     }
 
     fn catch_interrupts(&self) {

@@ -1,5 +1,6 @@
 //! Samples that the kernel takes of running threads, and the news that comes with them.
 
+use std::io::{self, BufRead};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ pub struct CpuSample<'a> {
     /// Return addresses in the kernel, innermost first.
     pub kernel: &'a [u64],
     /// `None` for a kernel thread or a 32-bit process.
-    pub registers: Option<Registers>,
+    pub registers: Option<&'a Registers>,
     /// The user stack, from the stack pointer up.
     pub stack: &'a [u8],
     /// The stack may go on beyond the copy.
@@ -34,12 +35,27 @@ pub struct CpuSample<'a> {
 pub enum CpuEvent<'a> {
     Sample(CpuSample<'a>),
     /// A new thread. It is a new process if its id equals `pid`.
-    Started { pid: Pid, thread: Tid, parent: Pid },
+    Started {
+        pid: Pid,
+        thread: Tid,
+        parent: Pid,
+    },
     /// A thread was given a name, by `exec` or by choice.
-    Named { pid: Pid, thread: Tid, name: &'a [u8], exec: bool },
+    Named {
+        pid: Pid,
+        thread: Tid,
+        name: &'a [u8],
+        exec: bool,
+    },
     /// Executable memory was mapped.
-    Mapped { pid: Pid, is_file: bool },
-    Exited { pid: Pid, thread: Tid },
+    Mapped {
+        pid: Pid,
+        is_file: bool,
+    },
+    Exited {
+        pid: Pid,
+        thread: Tid,
+    },
     /// Events that the kernel dropped because they were not read in time.
     Lost(u64),
 }
@@ -53,4 +69,50 @@ pub trait CpuEvents {
 
     /// Whether time spent in the kernel is sampled too.
     fn sees_kernel(&self) -> bool;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CpuSampling {
+    /// The CPU time that one sample stands for.
+    pub period: Duration,
+    pub kernel_frames: bool,
+    /// Whether each sample ends a [`CpuEvents::wait`].
+    pub wakes: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EventsError {
+    /// Names the obstacle, and how to lift it.
+    #[error("the kernel refuses perf events: {0}")]
+    Refused(String),
+    #[error("{0}")]
+    BadScope(String),
+}
+
+/// What anyone may know of a process, without the right to read its memory.
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub name: String,
+    /// The id that the process knows itself by.
+    pub inner_pid: Pid,
+    pub started: u64,
+    /// The paths of its control groups, one on each line.
+    pub cgroups: String,
+}
+
+/// What a backend provides for native stacks and the agent.
+pub trait Monitor {
+    fn cpu_events(
+        &self,
+        scope: &Scope,
+        sampling: CpuSampling,
+    ) -> Result<Box<dyn CpuEvents>, EventsError>;
+
+    /// The processes that are in the scope now.
+    fn members(&self, scope: &Scope) -> Result<Vec<Pid>, EventsError>;
+
+    fn identify(&self, pid: Pid) -> Option<Identity>;
+
+    /// In the format of `/proc/kallsyms`.
+    fn kernel_symbols(&self) -> io::Result<Box<dyn BufRead>>;
 }

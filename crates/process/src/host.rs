@@ -4,7 +4,7 @@ use std::io;
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
-use crate::{Error, Pid, Process};
+use crate::{Error, Monitor, Pid, Process};
 
 /// A process that has just been created.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,11 @@ pub trait Host {
     /// to know. After `false`, some may be missing, and [`Process::children`] has to tell.
     fn births(&mut self, _births: &mut Vec<Birth>) -> bool {
         false
+    }
+
+    /// `None` where the kernel takes no samples for us.
+    fn monitor(&self) -> Option<Box<dyn Monitor>> {
+        None
     }
 
     /// From now on, a request to end stackglass only sets [`interrupted`](Self::interrupted).

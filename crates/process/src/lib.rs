@@ -10,7 +10,9 @@ mod memory;
 mod process;
 
 pub use error::Error;
-pub use events::{CpuEvent, CpuEvents, CpuSample, Scope};
+pub use events::{
+    CpuEvent, CpuEvents, CpuSample, CpuSampling, EventsError, Identity, Monitor, Scope,
+};
 pub use host::{Birth, Host};
 pub use machine::{Architecture, CodeRange, Registers};
 pub use memory::{Address, Memory, ReadError, Span};

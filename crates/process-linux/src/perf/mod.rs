@@ -1,1 +1,48 @@
-//! Samples taken by the kernel, through `perf_event_open`.
+//! Samples that the kernel takes on its `cpu-clock`, read straight from `perf_event_open` rings.
+
+mod event;
+mod members;
+mod record;
+mod ring;
+mod session;
+mod thinning;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+
+use stackglass_process::{CpuEvents, CpuSampling, EventsError, Identity, Monitor, Pid, Scope};
+
+pub use self::record::Parser;
+use crate::procfs::{ProcDir, Stat, status_words};
+
+pub(crate) struct LinuxMonitor;
+
+impl Monitor for LinuxMonitor {
+    fn cpu_events(
+        &self,
+        scope: &Scope,
+        sampling: CpuSampling,
+    ) -> Result<Box<dyn CpuEvents>, EventsError> {
+        Ok(Box::new(session::Session::open(scope, sampling)?))
+    }
+
+    fn members(&self, scope: &Scope) -> Result<Vec<Pid>, EventsError> {
+        members::of(scope)
+    }
+
+    fn identify(&self, pid: Pid) -> Option<Identity> {
+        let dir = ProcDir::open(pid).ok()?;
+        let status = dir.text("status").ok()?;
+        let inner_pid = status_words(&status, "NStgid").last().and_then(|word| word.parse().ok());
+        Some(Identity {
+            name: dir.text("comm").ok()?.trim_end_matches('\n').to_owned(),
+            inner_pid: inner_pid.unwrap_or(pid),
+            started: Stat::of(pid).ok()?.started,
+            cgroups: dir.text("cgroup").unwrap_or_default(),
+        })
+    }
+
+    fn kernel_symbols(&self) -> io::Result<Box<dyn BufRead>> {
+        Ok(Box::new(BufReader::with_capacity(64 << 10, File::open("/proc/kallsyms")?)))
+    }
+}
