@@ -68,7 +68,7 @@ impl Functions {
     }
 }
 
-fn describe(tables: &Tables, frame: &Frame) -> Function {
+pub(crate) fn describe(tables: &Tables, frame: &Frame) -> Function {
     let file = tables.string(frame.file).replace('\\', "/");
     let name = tables.string(frame.name);
     let base_name = file.rsplit('/').next().unwrap_or(&file);

@@ -20,16 +20,22 @@ pub struct Sources {
 impl Sources {
     /// The lines of a regular text file of up to 4 MiB, without their endings.
     pub fn lines(&mut self, path: &str) -> Option<&[String]> {
-        if !self.files.contains_key(path) {
-            if self.bytes > MAX_CACHED_BYTES {
-                *self = Self::default();
-            }
-            let lines = read(path).and_then(|bytes| decode(&bytes));
-            let text = lines.iter().flatten().map(|line| line.len() + size_of::<String>());
-            self.bytes += path.len() + size_of::<String>() + text.sum::<usize>();
-            self.files.insert(path.to_owned(), lines);
-        }
+        self.load(path, || open(path));
         self.files[path].as_deref()
+    }
+
+    /// Unless `path` is cached, reads it from what `open` gives and not from this machine.
+    pub fn load<R: Read>(&mut self, path: &str, open: impl FnOnce() -> Option<R>) {
+        if self.files.contains_key(path) {
+            return;
+        }
+        if self.bytes > MAX_CACHED_BYTES {
+            *self = Self::default();
+        }
+        let lines = open().and_then(read).and_then(|bytes| decode(&bytes));
+        let text = lines.iter().flatten().map(|line| line.len() + size_of::<String>());
+        self.bytes += path.len() + size_of::<String>() + text.sum::<usize>();
+        self.files.insert(path.to_owned(), lines);
     }
 
     /// One line, counting from 1, without its indentation.
@@ -39,15 +45,16 @@ impl Sources {
     }
 }
 
-fn read(path: &str) -> Option<Vec<u8>> {
+fn open(path: &str) -> Option<File> {
     // Opening a FIFO blocks, and so can reading a kernel file, which says that it is empty.
-    let size = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
-    if size == 0 || size > MAX_FILE_BYTES {
-        return None;
-    }
+    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() > 0)?;
+    File::open(path).ok()
+}
+
+fn read(file: impl Read) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path).ok()?.take(size).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
+    let size = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).ok()?;
+    (size as u64 <= MAX_FILE_BYTES).then_some(bytes)
 }
 
 fn decode(bytes: &[u8]) -> Option<Vec<String>> {

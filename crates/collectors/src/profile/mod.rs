@@ -1,7 +1,9 @@
 //! The one aggregation: samples and time by thread, stack and state.
 
 mod budget;
+mod holders;
 mod import;
+mod stalls;
 mod threads;
 mod timeline;
 
@@ -13,7 +15,10 @@ use stackglass_model::{
 };
 
 use self::budget::Budget;
+use self::holders::Holders;
 use self::import::Importer;
+pub use self::stalls::Stall;
+use self::stalls::Stalls;
 pub use self::threads::ThreadRow;
 use self::threads::Threads;
 pub use self::timeline::Run;
@@ -72,6 +77,7 @@ pub struct Profile {
     budget: Budget,
     folded: u64,
     timeline: Option<Timeline>,
+    diagnosis: Option<(Stalls, Holders)>,
 }
 
 impl Default for Profile {
@@ -92,12 +98,19 @@ impl Profile {
             budget: Budget::new(bytes),
             folded: 0,
             timeline: None,
+            diagnosis: None,
         }
     }
 
     /// Also keeps the order of samples, in a temporary file.
     pub fn with_timeline(self) -> io::Result<Self> {
         Ok(Self { timeline: Some(Timeline::new()?), ..self })
+    }
+
+    /// Also finds who holds the GIL while others wait, and the steps of an event loop that last
+    /// longer than `stall_threshold` microseconds.
+    pub fn with_diagnosis(self, stall_threshold: u64) -> Self {
+        Self { diagnosis: Some((Stalls::new(stall_threshold), Holders::new())), ..self }
     }
 
     pub fn tables(&self) -> &Tables {
@@ -126,6 +139,17 @@ impl Profile {
     /// What a thread did, in time order. Nothing without [`with_timeline`](Self::with_timeline).
     pub fn runs(&self, thread: u32) -> impl Iterator<Item = io::Result<Run>> {
         self.timeline.iter().flat_map(move |timeline| timeline.runs(thread))
+    }
+
+    /// The lines that stalled an event loop, by the time that they took in all.
+    pub fn stalls(&self) -> Vec<Stall> {
+        self.diagnosis.iter().flat_map(|(stalls, _)| stalls.ranked(self.tables())).collect()
+    }
+
+    /// How long other threads waited while each stack held the GIL.
+    pub(crate) fn gil_holders(&self) -> impl Iterator<Item = (StackId, u64)> {
+        let waits = self.diagnosis.iter().flat_map(|(_, holders)| &holders.waits);
+        waits.map(|(&stack, &time)| (stack, time))
     }
 
     /// The source's facts, with what this profile lost added.
@@ -216,8 +240,16 @@ impl Sink for Profile {
             let cell = &mut self.cells[cell as usize];
             cell.samples += 1;
             cell.weight += u64::from(sample.weight);
-            if let Some(timeline) = self.timeline.as_mut().filter(|_| !cell.suspended) {
+            if cell.suspended {
+                continue;
+            }
+            if let Some(timeline) = &mut self.timeline {
                 timeline.add(cell, sample, batch.facts.interval)?;
+            }
+            if let Some((stalls, holders)) = &mut self.diagnosis {
+                let thread = &self.threads.rows[cell.thread as usize];
+                stalls.add(&self.importer.tables, cell, sample, batch);
+                holders.add(thread, cell, sample, batch.facts.interval);
             }
         }
         Ok(())

@@ -1,0 +1,49 @@
+//! Who waited for the GIL, and which functions held it meanwhile.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use hashbrown::HashMap;
+use stackglass_model::State;
+
+use crate::lineage::Lineage;
+use crate::{Functions, Profile};
+
+/// Times are in microseconds, and the lists are longest first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contention {
+    /// The waits of all threads.
+    pub waited: u64,
+    /// Indexes into [`Profile::threads`], with how long each waited.
+    pub waiters: Vec<(u32, u64)>,
+    /// Indexes into [`Functions::all`], with how long others waited while each held the GIL.
+    /// Libraries count toward the user's function that called them.
+    pub holders: Vec<(usize, u64)>,
+}
+
+impl Contention {
+    /// The holders are known only to a profile made [`with_diagnosis`](Profile::with_diagnosis).
+    pub fn new(profile: &Profile, functions: &Functions) -> Self {
+        let lineage = Lineage::new(profile.tables(), functions);
+        let waits = profile.thread_cells().filter(|cell| cell.state == State::GilWait);
+        let holders = profile.gil_holders().filter_map(|(stack, time)| {
+            Some((functions.of(lineage.mine(stack).or(lineage.python(stack))?), time))
+        });
+        Self {
+            waited: profile.total().time_in(State::GilWait),
+            waiters: ranked(waits.map(|cell| (cell.thread, cell.weight))),
+            holders: ranked(holders),
+        }
+    }
+}
+
+/// Adds up the times of each key, longest first.
+pub(crate) fn ranked<K: Ord + Hash>(times: impl IntoIterator<Item = (K, u64)>) -> Vec<(K, u64)> {
+    let mut sums = HashMap::<K, u64>::new();
+    for (key, time) in times {
+        *sums.entry(key).or_default() += time;
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
+    sums
+}
