@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 use std::io::{self, Write};
 
 use hashbrown::HashMap;
-use stackglass_model::{Facts, StackId};
+use stackglass_model::{Facts, Frame, FrameKind, StackId, Tables};
 
-use super::labels::{Merged, collapsed_label};
+use super::labels::{Merged, base_name, line_of, one_frame};
 use crate::Profile;
 
 pub fn collapsed(profile: &Profile, _: &Facts, out: &mut dyn Write) -> io::Result<()> {
     let tables = profile.tables();
-    let merged = Merged::new(tables, |frame| collapsed_label(tables, tables.frame(frame)));
+    let merged = Merged::new(profile, |frame| label(tables, tables.frame(frame)));
     let roots: Vec<_> = profile.threads().iter().map(|row| format!("tid:{};", row.id)).collect();
     let mut counts = HashMap::<_, u64>::new();
     for cell in profile.cells() {
@@ -32,6 +32,16 @@ pub fn collapsed(profile: &Profile, _: &Facts, out: &mut dyn Write) -> io::Resul
         writeln!(out, "{text} {count}")?;
     }
     Ok(())
+}
+
+/// `file:function:line`, as in Tachyon. Flame graph tools know kernel frames by `_[k]`.
+fn label(tables: &Tables, frame: &Frame) -> String {
+    let (file, name, line) = (tables.string(frame.file), tables.string(frame.name), line_of(frame));
+    one_frame(&match frame.kind {
+        FrameKind::Kernel => format!("{name}_[k]"),
+        _ if file == Frame::NO_FILE && line == 0 => name.to_owned(),
+        _ => format!("{}:{name}:{line}", base_name(file)),
+    })
 }
 
 /// Orders two stacks as their text would be, which can be too large to hold for all of them.

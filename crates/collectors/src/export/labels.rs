@@ -1,9 +1,54 @@
-//! Names frames for formats that know a frame only by its text, and merges the stacks that then agree.
+//! Names frames as each format knows them, and merges the frames and stacks that then agree.
+
+use std::hash::Hash;
 
 use hashbrown::HashMap;
-use stackglass_model::{Frame, FrameId, FrameKind, StackId, Tables, printable};
+use stackglass_model::{Facts, Frame, FrameId, FrameKind, StackId, Tables, printable};
 
-/// A profile's stacks with each frame replaced by a key. Frames and stacks that agree are one.
+use crate::{Function, Profile, Totals, totals};
+
+/// A key for each frame. Frames that agree share one, and keys are numbered from 0.
+pub(crate) struct Keyed<K> {
+    pub(crate) keys: Vec<K>,
+    numbers: Vec<u32>,
+}
+
+impl<K: Clone + Eq + Hash> Keyed<K> {
+    /// Numbers keys as Tachyon does: by first appearance, innermost frame first.
+    pub(crate) fn new(profile: &Profile, key: impl Fn(FrameId) -> K) -> Self {
+        const UNSEEN: u32 = u32::MAX;
+        let tables = profile.tables();
+        let mut keyed = Self { keys: Vec::new(), numbers: vec![UNSEEN; tables.frame_count()] };
+        let mut index = HashMap::new();
+        let mut seen = vec![false; tables.stack_count()];
+        for mut stack in profile.cells().iter().map(|cell| cell.stack) {
+            while let Some((parent, frame)) = tables.pop(stack).filter(|_| !seen[stack.index()]) {
+                seen[stack.index()] = true;
+                stack = parent;
+                if keyed.numbers[frame.index()] == UNSEEN {
+                    let number = index.entry(key(frame)).or_insert_with_key(|key| {
+                        keyed.keys.push(key.clone());
+                        keyed.keys.len() as u32 - 1
+                    });
+                    keyed.numbers[frame.index()] = *number;
+                }
+            }
+        }
+        keyed
+    }
+
+    /// The number of the key of a frame that is on a sampled stack.
+    pub(crate) fn of(&self, frame: FrameId) -> usize {
+        self.numbers[frame.index()] as usize
+    }
+
+    /// The totals of each key, suspended tasks included.
+    pub(crate) fn totals(&self, profile: &Profile) -> Vec<Totals> {
+        totals(profile.tables(), profile.cells(), self.keys.len(), |frame| Some(self.of(frame)))
+    }
+}
+
+/// A profile's stacks with each frame replaced by its key. Stacks that then agree are one.
 pub(super) struct Merged<K> {
     /// Only its stacks are filled in. Their frame ids are indexes into `keys`.
     pub(super) tables: Tables,
@@ -11,26 +56,20 @@ pub(super) struct Merged<K> {
     stacks: Vec<StackId>,
 }
 
-impl<K: Clone + Eq + std::hash::Hash> Merged<K> {
-    pub(super) fn new(from: &Tables, key: impl Fn(FrameId) -> K) -> Self {
-        let mut keys = Vec::new();
-        let mut numbers = HashMap::new();
-        let frames = (0..from.frame_count()).map(|index| {
-            *numbers.entry(key(FrameId::from_index(index))).or_insert_with_key(|key| {
-                keys.push(key.clone());
-                FrameId::from_index(keys.len() - 1)
-            })
-        });
-        let frames: Vec<_> = frames.collect();
+impl<K: Clone + Eq + Hash> Merged<K> {
+    pub(super) fn new(profile: &Profile, key: impl Fn(FrameId) -> K) -> Self {
+        let (from, keyed) = (profile.tables(), Keyed::new(profile, key));
         let mut tables = Tables::new();
         let mut stacks = Vec::with_capacity(from.stack_count());
         for index in 0..from.stack_count() {
             stacks.push(match from.pop(StackId::from_index(index)) {
-                Some((parent, frame)) => tables.push(stacks[parent.index()], frames[frame.index()]),
+                Some((parent, frame)) => {
+                    tables.push(stacks[parent.index()], FrameId::from_index(keyed.of(frame)))
+                }
                 None => StackId::EMPTY,
             });
         }
-        Self { tables, keys, stacks }
+        Self { tables, keys: keyed.keys, stacks }
     }
 
     /// What one of the profile's stacks became.
@@ -65,12 +104,32 @@ pub(super) fn one_frame(text: &str) -> String {
     }
 }
 
-/// `file:function:line`, as in Tachyon. Flame graph tools know kernel frames by `_[k]`.
-pub(super) fn collapsed_label(tables: &Tables, frame: &Frame) -> String {
-    let (file, name, line) = (tables.string(frame.file), tables.string(frame.name), line_of(frame));
-    one_frame(&match frame.kind {
-        FrameKind::Kernel => format!("{name}_[k]"),
-        _ if file == Frame::NO_FILE && line == 0 => name.to_owned(),
-        _ => format!("{}:{name}:{line}", base_name(file)),
-    })
+/// A function's name. Flame graph tools know kernel frames by `_[k]`.
+pub(super) fn name_of(tables: &Tables, function: &Function) -> String {
+    let suffix = if function.kind == FrameKind::Kernel { "_[k]" } else { "" };
+    format!("{}{suffix}", tables.string(function.name))
+}
+
+/// `name (path:line)`, without the parts that a frame does not have.
+pub(super) fn title_of(tables: &Tables, function: &Function, line: i32) -> String {
+    let name = name_of(tables, function);
+    match function.path.as_str() {
+        path if path.is_empty() || function.kind == FrameKind::Kernel => name,
+        path if line > 0 => format!("{name} ({path}:{line})"),
+        path => format!("{name} ({path})"),
+    }
+}
+
+/// What a profile is of.
+pub(crate) fn subject(facts: &Facts) -> String {
+    match facts.pid {
+        _ if !facts.command.is_empty() => facts.command.join(" "),
+        Some(pid) => format!("process {pid}"),
+        None => "Python".to_owned(),
+    }
+}
+
+/// A phrase for each way in which a profile falls short.
+pub(super) fn losses(facts: &Facts) -> Vec<String> {
+    facts.losses.iter().map(|(loss, count)| loss.describe(count)).collect()
 }

@@ -1,6 +1,22 @@
 //! File formats, each a function of a profile and its facts. Give them a buffered writer.
 
+mod chrome;
 mod collapsed;
-mod labels;
+mod gecko;
+mod json;
+mod jsonl;
+pub(crate) mod labels;
+mod pprof;
+mod pstats;
+mod speedscope;
+mod svg;
+mod tracks;
 
+pub use chrome::chrome_trace;
 pub use collapsed::collapsed;
+pub use gecko::gecko;
+pub use jsonl::jsonl;
+pub use pprof::pprof;
+pub use pstats::pstats;
+pub use speedscope::speedscope;
+pub use svg::svg;

@@ -1,0 +1,102 @@
+//! The Trace Event format of Perfetto and Chrome: a slice for as long as a function stays on a stack.
+
+use std::io::{self, Write};
+
+use hashbrown::HashSet;
+use serde_json::json;
+use stackglass_model::{Facts, StackId, Tables};
+
+use super::json::{self, Out};
+use super::labels::{Merged, losses, subject, title_of};
+use super::tracks::{Track, tracks};
+use crate::{Functions, Profile};
+
+/// Needs a profile made [`with_timeline`](Profile::with_timeline).
+pub fn chrome_trace(profile: &Profile, facts: &Facts, out: &mut dyn Write) -> io::Result<()> {
+    let (tables, out) = (profile.tables(), &mut Out::new(out));
+    let functions = Functions::new(tables);
+    let merged = Merged::new(profile, |frame| functions.of(frame));
+    let names = merged.keys.iter().map(|&function| {
+        let mut name = Vec::new();
+        json::value(&mut name, &title_of(tables, &functions.all()[function], 0)).map(|()| name)
+    });
+    let names = names.collect::<io::Result<Vec<_>>>()?;
+
+    let about = json!({ "command": subject(facts), "losses": losses(facts) });
+    json::open(out, &json!({ "displayTimeUnit": "ms", "otherData": about }))?;
+    let mut named = HashSet::new();
+    json::list(out, "traceEvents", &tracks(profile), |out, track| {
+        let label = |kind: &str, name: &str| {
+            let (pid, tid) = (track.row.pid, track.id);
+            json!({ "ph": "M", "name": kind, "pid": pid, "tid": tid, "args": { "name": name } })
+        };
+        if named.insert(track.row.pid) {
+            let command = Some(track.row.command.clone()).filter(|command| !command.is_empty());
+            json::value(out, &label("process_name", &command.unwrap_or_else(|| subject(facts))))?;
+            out.write_all(b",")?;
+        }
+        json::value(out, &label("thread_name", &track.name))?;
+        let mut slices = Slices::new(out, &merged.tables, &names, track);
+        let mut end = 0;
+        for run in track.runs() {
+            let run = run?;
+            if run.start > end {
+                slices.switch(StackId::EMPTY, end)?;
+            }
+            slices.switch(merged.stack(run.stack), run.start)?;
+            end = run.end();
+        }
+        slices.switch(StackId::EMPTY, end)
+    })?;
+    out.write_all(b"}\n")?;
+    out.flush()
+}
+
+/// The open slices of one thread.
+struct Slices<'a, 'w> {
+    out: &'a mut Out<'w>,
+    tables: &'a Tables,
+    /// As JSON.
+    names: &'a [Vec<u8>],
+    place: String,
+    open: StackId,
+    entering: Vec<usize>,
+}
+
+impl<'a, 'w> Slices<'a, 'w> {
+    fn new(out: &'a mut Out<'w>, tables: &'a Tables, names: &'a [Vec<u8>], track: &Track) -> Self {
+        let place = format!(r#","pid":{},"tid":{},"ts":"#, track.row.pid, track.id);
+        Self { out, tables, names, place, open: StackId::EMPTY, entering: Vec::new() }
+    }
+
+    /// Ends and begins slices so that those of `stack` are open. Costs what differs.
+    fn switch(&mut self, stack: StackId, time: u64) -> io::Result<()> {
+        let mut shared = stack;
+        // A caller's id is smaller than its callee's, so the larger of the two is not shared.
+        while let Some((parent, frame)) =
+            self.tables.pop(self.open.max(shared)).filter(|_| self.open != shared)
+        {
+            if self.open > shared {
+                self.event(b"E", frame.index(), time)?;
+                self.open = parent;
+            } else {
+                self.entering.push(frame.index());
+                shared = parent;
+            }
+        }
+        while let Some(function) = self.entering.pop() {
+            self.event(b"B", function, time)?;
+        }
+        self.open = stack;
+        Ok(())
+    }
+
+    fn event(&mut self, phase: &[u8], function: usize, time: u64) -> io::Result<()> {
+        let name = self.names[function].as_slice();
+        for part in [b",\n{\"ph\":\"", phase, b"\",\"name\":", name, self.place.as_bytes()] {
+            self.out.write_all(part)?;
+        }
+        json::value(self.out, &time)?;
+        self.out.write_all(b"}")
+    }
+}

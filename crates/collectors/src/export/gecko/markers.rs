@@ -1,0 +1,203 @@
+//! The intervals in which a thread held the GIL, ran, collected garbage or was at one instruction.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use stackglass_model::{Capture, Facts, FrameId, FrameKind, StackId, State, Status, Tables};
+
+use super::{Category, Strings, millis};
+use crate::export::json::{self, Out};
+use crate::export::tracks::Track;
+use crate::opcodes::opcode_label;
+use crate::{Run, opcode};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// The name, and the name without spaces as the type.
+    Plain(&'static str, &'static str, Category),
+    Opcode(FrameId, u8),
+}
+
+#[derive(Clone, Copy)]
+struct Marker {
+    kind: Kind,
+    start: u64,
+    end: u64,
+}
+
+#[derive(Serialize)]
+struct PlainData {
+    r#type: &'static str,
+    duration: f64,
+    tid: u64,
+}
+
+/// Each lane has at most one marker open at a time.
+const LANES: usize = 7;
+
+pub(super) struct Markers<'a> {
+    tables: &'a Tables,
+    /// For each stack, whether the garbage collector is on it.
+    collecting: Vec<bool>,
+    opcodes: bool,
+}
+
+pub(super) fn opcode_schema() -> Value {
+    let field = |key, label, format| json!({ "key": key, "label": label, "format": format });
+    json!({
+        "name": "Opcode",
+        "display": ["marker-table", "marker-chart"],
+        "chartLabel": "{marker.data.opname}",
+        "tableLabel": "{marker.data.function}:{marker.data.line}",
+        "fields": [
+            field("opname", "Opcode", "string"),
+            field("base_opname", "Base opcode", "string"),
+            field("function", "Function", "string"),
+            field("line", "Line", "integer"),
+            field("column", "Column", "integer"),
+        ],
+    })
+}
+
+impl<'a> Markers<'a> {
+    pub(super) fn new(tables: &'a Tables, facts: &Facts) -> Self {
+        let mut collecting = Vec::with_capacity(tables.stack_count());
+        for stack in (0..tables.stack_count()).map(StackId::from_index) {
+            collecting.push(tables.pop(stack).is_some_and(|(parent, frame)| {
+                collecting[parent.index()] || tables.frame(frame).kind == FrameKind::Gc
+            }));
+        }
+        let opcodes = facts.capture.is_some_and(|capture| capture.contains(Capture::OPCODES));
+        Self { tables, collecting, opcodes }
+    }
+
+    fn lanes(&self, run: &Run) -> [Option<Kind>; LANES] {
+        use Category::{CodeType, Cpu, Exception, Gc, Gil};
+        use Kind::Plain;
+        let has = |flag| run.status.contains(flag);
+        let either = |flag, yes, no| Some(if has(flag) { yes } else { no });
+        let python = has(Status::HAS_GIL).then_some(Plain("Python Code", "PythonCode", CodeType));
+        let native = has(Status::ON_CPU).then_some(Plain("Native Code", "NativeCode", CodeType));
+        let waiting = run.status.state() == State::GilWait;
+        let mut frames = self.tables.frames(run.stack);
+        let instruction = self.opcodes.then(|| {
+            let frame = frames.find(|&frame| self.tables.frame(frame).kind == FrameKind::Python)?;
+            Some(Kind::Opcode(frame, self.tables.frame(frame).opcode?))
+        });
+        [
+            either(Status::HAS_GIL, Plain("Has GIL", "HasGIL", Gil), Plain("No GIL", "NoGIL", Gil)),
+            either(Status::ON_CPU, Plain("On CPU", "OnCPU", Cpu), Plain("Off CPU", "OffCPU", Cpu))
+                .filter(|_| !has(Status::UNKNOWN)),
+            python.or(native),
+            waiting.then_some(Plain("Waiting for GIL", "WaitingforGIL", Gil)),
+            either(
+                Status::HAS_EXCEPTION,
+                Plain("Has Exception", "HasException", Exception),
+                Plain("No Exception", "NoException", Exception),
+            ),
+            self.collecting[run.stack.index()].then_some(Plain(
+                "GC Collecting",
+                "GCCollecting",
+                Gc,
+            )),
+            instruction.flatten(),
+        ]
+    }
+
+    /// Goes through a track's markers, each as it ends.
+    fn each(
+        &self,
+        track: &Track<'_>,
+        mut emit: impl FnMut(Marker) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut open: [Option<Marker>; LANES] = [None; LANES];
+        for run in track.runs().take_while(|_| !track.suspended) {
+            let run = run?;
+            for (open, kind) in open.iter_mut().zip(self.lanes(&run)) {
+                match open {
+                    Some(marker) if Some(marker.kind) == kind && marker.end == run.start => {
+                        marker.end = run.end();
+                    }
+                    _ => {
+                        open.map_or(Ok(()), &mut emit)?;
+                        *open = kind.map(|kind| Marker { kind, start: run.start, end: run.end() });
+                    }
+                }
+            }
+        }
+        open.into_iter().flatten().try_for_each(emit)
+    }
+
+    /// Each column is a pass over the timeline, as there can be too many markers to hold.
+    fn column<'w>(
+        &self,
+        out: &mut Out<'w>,
+        track: &Track<'_>,
+        name: &str,
+        mut write: impl FnMut(&mut Out<'w>, Marker) -> io::Result<()>,
+    ) -> io::Result<u64> {
+        write!(out, r#""{name}":["#)?;
+        let mut count = 0;
+        self.each(track, |marker| {
+            out.write_all(if count == 0 { b"" } else { b"," })?;
+            count += 1;
+            write(out, marker)
+        })?;
+        out.write_all(b"],")?;
+        Ok(count)
+    }
+
+    pub(super) fn write(
+        &self,
+        out: &mut Out<'_>,
+        track: &Track<'_>,
+        strings: &mut Strings,
+    ) -> io::Result<()> {
+        out.write_all(br#","markers":{"#)?;
+        self.column(out, track, "data", |out, marker| self.data(out, track, marker))?;
+        self.column(out, track, "name", |out, marker| {
+            let name = match marker.kind {
+                Kind::Plain(name, ..) => strings.add(name),
+                Kind::Opcode(_, number) => strings.add(&opcode_label(track.row.python, number)),
+            };
+            json::value(out, &name)
+        })?;
+        self.column(out, track, "startTime", |out, marker| {
+            json::value(out, &millis(marker.start))
+        })?;
+        self.column(out, track, "endTime", |out, marker| json::value(out, &millis(marker.end)))?;
+        let length = self.column(out, track, "category", |out, marker| match marker.kind {
+            Kind::Plain(.., category) => json::value(out, &(category as u8)),
+            Kind::Opcode(..) => json::value(out, &(Category::Opcodes as u8)),
+        })?;
+        write!(out, r#""length":{length}"#)?;
+        // Phase 1 is an interval.
+        json::list(out, "phase", 0..length, |out, _| out.write_all(b"1"))?;
+        out.write_all(b"}")
+    }
+
+    fn data(&self, out: &mut Out<'_>, track: &Track<'_>, marker: Marker) -> io::Result<()> {
+        let duration = millis(marker.end - marker.start);
+        let (frame, number) = match marker.kind {
+            Kind::Plain(_, r#type, _) => {
+                return json::value(out, &PlainData { r#type, duration, tid: track.id });
+            }
+            Kind::Opcode(frame, number) => (self.tables.frame(frame), number),
+        };
+        let known = track.row.python.and_then(|python| opcode(python, number));
+        let label = opcode_label(track.row.python, number);
+        let data = json!({
+            "type": "Opcode",
+            "opcode": number,
+            "opname": label,
+            "base_opname": known.map_or(label.as_str(), |known| known.base),
+            "is_specialized": known.is_some_and(|known| known.name != known.base),
+            "function": self.tables.string(frame.name),
+            "line": frame.location.line,
+            "column": Some(frame.location.column).filter(|&column| column >= 0),
+            "duration": duration,
+        });
+        json::value(out, &data)
+    }
+}

@@ -1,0 +1,128 @@
+//! pprof's gzipped protocol buffer, with the thread, the process and the state as labels.
+
+mod proto;
+
+use std::io::{self, BufWriter, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+use stackglass_model::{Facts, Frame, FrameKind, Mode, State, StringId, Tables, printable};
+
+use super::labels::{Keyed, line_of, losses, name_of, subject};
+use crate::{Cell, Function, Functions, Profile};
+
+/// The one mapping. It says that nothing is left for pprof to look up in a binary.
+const MAPPING: u64 = 1;
+
+pub fn pprof(profile: &Profile, facts: &Facts, out: &mut dyn Write) -> io::Result<()> {
+    let tables = profile.tables();
+    let functions = Functions::new(tables);
+    let lines = Keyed::new(profile, |frame| (functions.of(frame), line_of(tables.frame(frame))));
+    let mut strings = Strings::default();
+    let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
+    let mut write = |part: proto::Profile| out.write_all(&part.encode_to_vec());
+
+    write(head(facts, &mut strings))?;
+    for cell in profile.cells() {
+        let sample = proto::Sample {
+            location_id: tables
+                .frames(cell.stack)
+                .map(|frame| lines.of(frame) as u64 + 1)
+                .collect(),
+            value: vec![cell.samples, nanos(cell.weight)],
+            label: labels(profile, facts, cell, &mut strings),
+        };
+        write(proto::Profile { sample: vec![sample], ..Default::default() })?;
+    }
+    for (id, &(function, line)) in (1..).zip(&lines.keys) {
+        let line = vec![proto::Line { function_id: function as u64 + 1, line: line.into() }];
+        let location = vec![proto::Location { id, mapping_id: MAPPING, line }];
+        write(proto::Profile { location, ..Default::default() })?;
+    }
+    for (id, function) in (1..).zip(functions.all()) {
+        let file = Some(tables.string(function.file)).filter(|&file| file != Frame::NO_FILE);
+        let name = strings.add(&full_name(tables, function));
+        let function =
+            vec![proto::Function { id, name, filename: strings.add(file.unwrap_or("")) }];
+        write(proto::Profile { function, ..Default::default() })?;
+    }
+    for index in 0..strings.0.string_count() {
+        let string_table = vec![strings.0.string(StringId::from_index(index)).to_owned()];
+        write(proto::Profile { string_table, ..Default::default() })?;
+    }
+    out.into_inner()?.finish().map(drop)
+}
+
+/// pprof wants the empty string first, where `Tables` has it.
+#[derive(Default)]
+struct Strings(Tables);
+
+impl Strings {
+    /// pprof prints names to the terminal as they are.
+    fn add(&mut self, text: &str) -> u64 {
+        self.0.intern_string(&printable(text)).index() as u64
+    }
+}
+
+fn nanos(micros: u64) -> u64 {
+    micros.saturating_mul(1000).min(i64::MAX as u64)
+}
+
+/// pprof merges functions by name alone, so a Python function's holds its module, as Go's do.
+fn full_name(tables: &Tables, function: &Function) -> String {
+    let name = name_of(tables, function);
+    match function.kind {
+        FrameKind::Python => format!("{}.{name}", function.module()),
+        _ => name,
+    }
+}
+
+fn head(facts: &Facts, strings: &mut Strings) -> proto::Profile {
+    let mut value_type =
+        |kind, unit| proto::ValueType { kind: strings.add(kind), unit: strings.add(unit) };
+    let clock = facts.mode.filter(|&mode| mode != Mode::All).unwrap_or(Mode::Wall);
+    let (count, time) = (value_type("samples", "count"), value_type(clock.name(), "nanoseconds"));
+    let mapping = proto::Mapping {
+        id: MAPPING,
+        filename: strings.add(facts.command.first().map_or("python", String::as_str)),
+        has_functions: true,
+        has_filenames: true,
+        has_line_numbers: true,
+    };
+    let comments = std::iter::once(subject(facts)).chain(losses(facts));
+    proto::Profile {
+        sample_type: vec![count, time],
+        mapping: vec![mapping],
+        time_nanos: nanos(facts.date.unwrap_or(0)),
+        duration_nanos: nanos(facts.duration),
+        period_type: Some(time),
+        period: nanos(facts.interval),
+        comment: comments.map(|comment| strings.add(&comment)).collect(),
+        ..Default::default()
+    }
+}
+
+fn labels(
+    profile: &Profile,
+    facts: &Facts,
+    cell: &Cell,
+    strings: &mut Strings,
+) -> Vec<proto::Label> {
+    let thread = &profile.threads()[cell.thread as usize];
+    let state = match cell.state {
+        _ if cell.suspended => "suspended",
+        State::Running => "running",
+        State::GilWait => "gil_wait",
+        State::Blocked => "blocked",
+    };
+    let pid = if thread.pid == 0 { String::new() } else { thread.pid.to_string() };
+    let tid = thread.id.to_string();
+    let own =
+        [("pid", &*pid), ("thread_id", &tid), ("thread_name", &thread.name), ("state", state)];
+    let given = facts.labels.iter().map(|(key, text)| (key.as_str(), text.as_str()));
+    let known = own.into_iter().chain(given).filter(|(_, text)| !text.is_empty());
+    known
+        .map(|(key, text)| proto::Label { key: strings.add(key), text: strings.add(text) })
+        .collect()
+}
