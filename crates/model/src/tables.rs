@@ -120,6 +120,11 @@ impl Tables {
         StringId(self.strings.intern(text))
     }
 
+    /// The id of a string that is already interned.
+    pub fn find_string(&self, text: &str) -> Option<StringId> {
+        self.strings.find(text).map(StringId)
+    }
+
     pub fn string(&self, id: StringId) -> &str {
         self.strings.get(id.0)
     }
@@ -130,6 +135,10 @@ impl Tables {
 
     pub fn intern_frame(&mut self, frame: Frame) -> FrameId {
         FrameId(self.frames.intern(frame))
+    }
+
+    pub fn find_frame(&self, frame: &Frame) -> Option<FrameId> {
+        self.frames.find(frame).map(FrameId)
     }
 
     /// Interns a frame with no opcode, and its strings.
@@ -167,6 +176,11 @@ impl Tables {
             self.depths.push(self.depths[parent.index()] + 1);
         }
         id
+    }
+
+    /// What [`push`](Self::push) would give, if that adds nothing.
+    pub fn find_stack(&self, parent: StackId, frame: FrameId) -> Option<StackId> {
+        self.stacks.find(&(parent, frame)).map(|index| StackId(index + 1))
     }
 
     /// The parent and the innermost frame, unless the stack is empty.
