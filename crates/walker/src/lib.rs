@@ -1,14 +1,21 @@
 //! Reads the state of a CPython interpreter out of its memory.
 
+mod code;
 pub mod discover;
 mod fields;
 pub mod inspect;
 mod layout;
+mod mirror;
 mod runtime;
+mod stack;
 mod text;
+mod threads;
+mod walker;
 
 pub use layout::Platform;
 pub use runtime::{Hint, Runtime, RuntimeError};
+pub use stack::RawFrame;
+pub use walker::{Options, ThreadSample, WalkError, Walker};
 
 /// A longer list of interpreters is taken for a cycle.
 const MAX_INTERPRETERS: usize = 4096;

@@ -10,17 +10,20 @@ use super::{stdout_of, walker};
 pub(super) fn table() -> Result<String> {
     let mut table = String::from(
         "//! Written by `cargo xtask layouts` from `probes/instructions.py`.\n\n\
-         /// From 3.8 on, each opcode's class, and the number of its cache entries in hexadecimal.\n\
+         use crate::code::Jump::{Absolute, Forward, Never};\n\
+         use crate::code::Role::{Call, Implicit, Inert, Loop, Prefix, Return};\n\
+         use crate::code::{Operation, op};\n\n\
+         /// For each version from 3.8 on, its operations and the opcodes that have them.\n\
          #[rustfmt::skip]\n\
-         pub(crate) const OPCODES: &[[&[u8; 256]; 2]] = &[\n",
+         pub(crate) const OPCODES: &[&[(Operation, &[u8])]] = &[\n",
     );
     for build in BUILDS.into_iter().filter(|build| !build.ends_with('t')) {
         let python = python(build).with_context(|| format!("CPython {build} is not installed"))?;
-        writeln!(table, "    [ // {build}")?;
+        writeln!(table, "    &[ // {build}")?;
         for line in
             stdout_of(python.command().arg(walker().join("probes/instructions.py")))?.lines()
         {
-            writeln!(table, "        b\"{line}\",")?;
+            writeln!(table, "        {line}")?;
         }
         table.push_str("    ],\n");
     }

@@ -1,0 +1,131 @@
+//! Keeps code objects by address, and notices when another has taken the address.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use stackglass_process::{Address, Memory, Span};
+
+use super::{Code, Header};
+use crate::fields::Fields;
+use crate::layout::Layout;
+use crate::mirror::{Mirror, Reader};
+use crate::text::{read_span, type_is};
+
+/// Past this many bytes everything is forgotten, to be read again when it is next seen.
+const BUDGET: usize = 8 << 20;
+
+#[derive(Debug)]
+struct Entry {
+    code: Arc<Code>,
+    /// The era in which it was last found unchanged.
+    era: u64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Codes {
+    entries: HashMap<Address, Entry>,
+    bytes: usize,
+    era: u64,
+    serial: u64,
+    code_type: Option<Address>,
+    /// Read since the last [`confirm`](Self::confirm).
+    unconfirmed: Vec<Address>,
+}
+
+impl Codes {
+    /// No code object is replaced within an era.
+    pub(crate) fn era(&self) -> u64 {
+        self.era
+    }
+
+    pub(crate) fn begin_era(&mut self) {
+        self.era += 1;
+        self.unconfirmed.clear();
+    }
+
+    #[inline]
+    pub(crate) fn get(
+        &mut self,
+        reader: &mut Reader<'_>,
+        mirror: &mut Mirror,
+        layout: &Layout,
+        address: Address,
+    ) -> Option<&Arc<Code>> {
+        if self.entries.get(&address).is_none_or(|entry| entry.era != self.era) {
+            self.refresh(reader, mirror, layout, address)?;
+        }
+        self.entries.get(&address).map(|entry| &entry.code)
+    }
+
+    fn refresh(
+        &mut self,
+        reader: &mut Reader<'_>,
+        mirror: &mut Mirror,
+        layout: &Layout,
+        address: Address,
+    ) -> Option<()> {
+        let header = Header::parse(layout, reader.get(mirror, address, Header::size(layout))?)?;
+        if let Some(entry) = self.entries.get_mut(&address) {
+            let mut witnesses = entry.code.witnesses.iter();
+            if entry.code.header == header
+                && witnesses.all(|(at, bytes)| reader.get(mirror, *at, bytes.len()) == Some(bytes))
+            {
+                entry.era = self.era;
+                return Some(());
+            }
+        }
+        self.forget(address);
+        if self.code_type != Some(header.kind) {
+            type_is(reader.memory, layout, header.kind, "code").then_some(())?;
+            self.code_type = Some(header.kind);
+        }
+        self.serial += 1;
+        let code = Arc::new(Code::read(reader.memory, layout, address, header, self.serial)?);
+        if self.bytes > BUDGET {
+            self.entries.clear();
+            self.bytes = 0;
+        }
+        self.bytes += code.bytes();
+        self.entries.insert(address, Entry { code, era: self.era });
+        self.unconfirmed.push(address);
+        Some(())
+    }
+
+    fn forget(&mut self, address: Address) {
+        if let Some(entry) = self.entries.remove(&address) {
+            self.bytes -= entry.code.bytes();
+        }
+    }
+
+    /// Whether the code objects just read are all still alive, so that their names were theirs.
+    pub(crate) fn confirm(&mut self, memory: &dyn Memory, layout: &Layout) -> bool {
+        let mut all = true;
+        while let Some(address) = self.unconfirmed.pop() {
+            let Some(entry) = self.entries.get(&address) else { continue };
+            let bytes = read_span(memory, Span { address, len: Header::size(layout) });
+            let unchanged = |bytes: &[u8]| Header::parse(layout, bytes) == Some(entry.code.header);
+            let witnessed = |(address, bytes): &(Address, Vec<u8>)| {
+                read_span(memory, Span { address: *address, len: bytes.len() }).as_ref()
+                    == Some(bytes)
+            };
+            if !(bytes.is_some_and(|bytes| unchanged(&bytes) && is_referenced(layout, &bytes))
+                && entry.code.witnesses.iter().all(witnessed))
+            {
+                self.forget(address);
+                all = false;
+            }
+        }
+        all
+    }
+}
+
+/// A freed object keeps its fields, but its count is zero or has become a link of the free list.
+fn is_referenced(layout: &Layout, object: &[u8]) -> bool {
+    if layout.free_threaded() {
+        // The owner's count, and that of the other threads above two bits of flags.
+        object.u32_at(12) != Some(0) || object.u64_at(16).is_some_and(|shared| shared >> 2 != 0)
+    } else {
+        // From 3.14 the top 16 bits are flags.
+        object.u64_at(0).is_some_and(|count| count as u32 != 0 && (count >> 32) as u16 == 0)
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds what each instruction of a function can call, and which stack slots it calls with.
+
+use std::ops::Range;
+
+use crate::layout::MINORS;
+use crate::layout::tables::instructions::OPCODES;
+
+/// What an instruction means for the frame above the one that is executing it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Call,
+    /// Advances an iterator.
+    Loop,
+    /// May run a special method, a property or a generator.
+    Implicit,
+    /// Runs nothing but finalizers, signal handlers and trace functions.
+    Inert,
+    Return,
+    /// Belongs to the instruction that follows.
+    Prefix,
+    Unknown,
+}
+
+/// Where an instruction may jump, with its stack effect when it does.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Jump {
+    /// Also for jumps that only go back, which tell nothing new.
+    Never,
+    Forward(i8),
+    Absolute(i8),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Operation {
+    role: Role,
+    caches: u8,
+    /// A base, a slope for the argument, and a mask of its bits with the weight of each.
+    effect: [i8; 4],
+    jump: Jump,
+    /// The next instruction is not reached from this one.
+    stops: bool,
+}
+
+pub(crate) const fn op(
+    role: Role,
+    caches: u8,
+    effect: [i8; 4],
+    jump: Jump,
+    stops: bool,
+) -> Operation {
+    Operation { role, caches, effect, jump, stops }
+}
+
+impl Operation {
+    fn stack_effect(&self, argument: u32) -> i64 {
+        let [base, slope, mask, weight] = self.effect.map(i64::from);
+        // The one operation with no base and a rising slope, UNPACK_EX, packs two counts.
+        let count =
+            if (base, slope) == (0, 1) { (argument & 0xff) + (argument >> 8) } else { argument };
+        base + slope * i64::from(count) + weight * i64::from((argument & mask as u32).count_ones())
+    }
+}
+
+/// The instruction that a code unit belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Site {
+    pub(crate) role: Role,
+    /// How many units back its opcode is.
+    pub(crate) back: u8,
+    first_operand: u16,
+    operands_end: u16,
+}
+
+impl Site {
+    pub(crate) fn unknown(stack_size: usize) -> Self {
+        let operands_end = stack_size.min(u16::MAX.into()) as u16;
+        Self { role: Role::Unknown, back: 0, first_operand: 0, operands_end }
+    }
+
+    /// The slots of the value stack that the instruction works on.
+    pub(crate) fn operands(self) -> Range<usize> {
+        self.first_operand.into()..self.operands_end.into()
+    }
+}
+
+/// A site for each code unit, or `None` if monitoring or the JIT has hidden an opcode.
+///
+/// One pass suffices, because the compiler puts a jump to a block before it. Exception handlers
+/// from 3.11 on have no such jump, and their operands are left as the whole stack.
+pub(crate) fn analyse(minor: u8, bytecode: &[u8], stack_size: usize) -> Option<Vec<Site>> {
+    let mut operations = [None; 256];
+    for (operation, opcodes) in *OPCODES.get(usize::from(minor.checked_sub(*MINORS.start())?))? {
+        opcodes.iter().for_each(|&opcode| operations[usize::from(opcode)] = Some(operation));
+    }
+    let (units, _) = bytecode.as_chunks::<2>();
+    let mut sites: Vec<Site> = Vec::with_capacity(units.len());
+    let mut depth_at: Vec<Option<u16>> = vec![None; units.len()];
+    let (mut depth, mut extended, mut prefixed) = (Some(0), 0_u32, 0);
+    let moved = |depth: Option<u16>, by: i64| {
+        u16::try_from(i64::from(depth?) + by).ok().filter(|&to| usize::from(to) <= stack_size)
+    };
+
+    while let Some(&[opcode, argument]) = units.get(sites.len()) {
+        let operation = operations[usize::from(opcode)]?;
+        let argument = extended | u32::from(argument);
+        let (start, next) = (sites.len(), sites.len() + 1 + usize::from(operation.caches));
+        let before = depth_at[start].or(depth);
+        let after = moved(before, operation.stack_effect(argument));
+
+        // Before 3.10 a jump counts bytes.
+        let distance = if minor < 10 { argument / 2 } else { argument } as usize;
+        let jump = match operation.jump {
+            Jump::Never => None,
+            Jump::Forward(effect) => Some((next + distance, effect)),
+            Jump::Absolute(effect) => Some((distance, effect)),
+        };
+        if let Some((Some(target), effect)) =
+            jump.map(|(to, effect)| (depth_at.get_mut(to), effect))
+        {
+            *target = target.or(moved(before, effect.into()));
+        }
+
+        let mut site = Site { role: operation.role, ..Site::unknown(stack_size) };
+        if let Some((before, after)) = before.zip(after) {
+            site.operands_end = before;
+            site.first_operand = match operation.role {
+                Role::Call => after.saturating_sub(1),
+                // From 3.15 an index lies on top of the iterator.
+                Role::Loop => before.saturating_sub(if minor < 15 { 1 } else { 2 }),
+                _ => before.saturating_sub(2),
+            };
+        }
+        sites.extend((0..=operation.caches).map(|back| Site { back, ..site }));
+
+        // EXTENDED_ARG is the prefix with no caches. The other is 3.11's PRECALL.
+        let is_prefix = operation.role == Role::Prefix;
+        extended = if is_prefix && operation.caches == 0 { argument << 8 } else { 0 };
+        if !is_prefix {
+            sites[prefixed..start]
+                .iter_mut()
+                .for_each(|prefix| *prefix = Site { back: prefix.back, ..site });
+            prefixed = next;
+        }
+        depth = after.filter(|_| !operation.stops);
+    }
+    Some(sites)
+}

@@ -1,0 +1,218 @@
+//! What is kept of a code object, and how it is recognised again.
+
+mod cache;
+mod instructions;
+mod lines;
+mod names;
+
+use stackglass_model::Location;
+use stackglass_process::{Address, Memory, Span};
+
+pub(crate) use self::cache::Codes;
+pub(crate) use self::instructions::{Jump, Operation, Role, Site, op};
+pub(crate) use self::lines::LineFormat;
+pub(crate) use self::names::Names;
+use crate::fields::Fields;
+use crate::layout::Layout;
+use crate::text::{Characters, read_bytes, read_span};
+
+const MAX_NAME: usize = 16 << 10;
+const MAX_TABLE: usize = 8 << 20;
+const MAX_SLOTS: usize = 1 << 20;
+const MAX_WITNESS: usize = 512;
+
+/// `CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR`.
+const ASYNC_FLAGS: u32 = 0x80 | 0x100 | 0x200;
+
+/// Functions whose presence on a stack says something about the thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Marks {
+    pub(crate) coroutine: bool,
+    /// asyncio's `Handle._run`, which runs one callback.
+    pub(crate) callback: bool,
+    /// asyncio's own loop.
+    pub(crate) event_loop: bool,
+    /// The function that starts a loop, which may be written in C.
+    pub(crate) runner: bool,
+    pub(crate) finalizer: bool,
+}
+
+impl Marks {
+    fn of(file: &str, name: &str, flags: u32) -> Self {
+        let mut path = file.rsplit(['/', '\\']);
+        let (module, package) = (path.next(), path.next());
+        let name = name.rsplit('.').next().unwrap_or(name);
+        let is = |in_module, named| {
+            package == Some("asyncio") && module == Some(in_module) && name == named
+        };
+        Self {
+            coroutine: flags & ASYNC_FLAGS != 0,
+            callback: is("events.py", "_run"),
+            event_loop: is("base_events.py", "run_forever"),
+            runner: is("runners.py", "run") || (package == Some("uvloop") && name == "run"),
+            finalizer: name == "__del__",
+        }
+    }
+
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self {
+            coroutine: self.coroutine | other.coroutine,
+            callback: self.callback | other.callback,
+            event_loop: self.event_loop | other.event_loop,
+            runner: self.runner | other.runner,
+            finalizer: self.finalizer | other.finalizer,
+        }
+    }
+}
+
+/// The fields of a code object that never change while it lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Header {
+    kind: Address,
+    file: Address,
+    name: Address,
+    lines: Address,
+    first_line: i32,
+    flags: u32,
+    /// The `bytes` of the instructions before 3.11, and their number from then on.
+    bytecode: u64,
+    locals: usize,
+    stack_size: usize,
+    first_traceable: usize,
+    /// Unique among the code objects of an interpreter, from 3.12 on.
+    version: Option<u32>,
+}
+
+impl Header {
+    fn size(layout: &Layout) -> usize {
+        if layout.since(11) { layout.code_bytecode } else { layout.code_lines + 8 }
+    }
+
+    fn parse(layout: &Layout, bytes: &[u8]) -> Option<Self> {
+        let count = |offset| bytes.u32_at(offset).map(|n| n as usize).filter(|&n| n < MAX_SLOTS);
+        let bytecode = if layout.since(11) { layout.object_length } else { layout.code_bytecode };
+        Some(Self {
+            kind: bytes.address_at(layout.object_type)?,
+            file: bytes.address_at(layout.code_file)?,
+            name: bytes.address_at(layout.code_name)?,
+            lines: bytes.address_at(layout.code_lines)?,
+            first_line: bytes.i32_at(layout.code_first_line)?,
+            flags: bytes.u32_at(layout.code_flags)?,
+            bytecode: bytes.u64_at(bytecode)?,
+            locals: count(layout.code_local_count)?,
+            stack_size: count(layout.code_stack_size)?,
+            first_traceable: layout.code_first_traceable.map_or(Some(0), count)?,
+            version: layout.code_version.and_then(|offset| bytes.u32_at(offset)),
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Code {
+    /// Never shared with another code object, whatever its address.
+    pub(crate) serial: u64,
+    header: Header,
+    /// Memory that must be unchanged too where there is no version. A program that compiles in a
+    /// loop gets the same addresses back for the object and for all of its strings.
+    witnesses: Vec<(Address, Vec<u8>)>,
+    file: String,
+    name: String,
+    lines: Vec<u8>,
+    /// The address of the first instruction.
+    pub(crate) bytecode: Address,
+    /// The length of the bytecode, in code units.
+    pub(crate) units: usize,
+    /// One for each code unit. Empty if the bytecode could not be followed.
+    sites: Vec<Site>,
+    pub(crate) marks: Marks,
+    /// The frame that the interpreter puts between a call of a class and its `__init__`.
+    pub(crate) is_trampoline: bool,
+}
+
+impl Code {
+    fn read(
+        memory: &dyn Memory,
+        layout: &Layout,
+        address: Address,
+        header: Header,
+        serial: u64,
+    ) -> Option<Self> {
+        let mut witnesses = Vec::new();
+        let mut text = |string| {
+            let characters = Characters::of(memory, layout, string)?;
+            // The terminator is read too, so that a longer name does not pass for this one.
+            let Span { address, len } = characters.span(MAX_NAME);
+            let bytes = read_span(memory, Span { address, len: len + characters.width })?;
+            witnesses.push((address, bytes[..bytes.len().min(MAX_WITNESS)].to_vec()));
+            Some(characters.decode(&bytes[..len]))
+        };
+        let (file, name) = (text(header.file)?, text(header.name)?);
+        let lines = read_bytes(memory, layout, header.lines, MAX_TABLE).unwrap_or_default();
+        if header.version.is_some() {
+            witnesses.clear();
+        } else if file.starts_with('<') && !file.starts_with("<frozen") && !lines.is_empty() {
+            let start = lines[..lines.len().min(MAX_WITNESS)].to_vec();
+            witnesses.push((header.lines + layout.bytes_data, start));
+        }
+
+        let (bytecode, instructions) = if layout.since(11) {
+            let len = usize::try_from(header.bytecode)
+                .ok()?
+                .checked_mul(2)
+                .filter(|&len| len <= MAX_TABLE)?;
+            let address = address + layout.code_bytecode;
+            (address, read_span(memory, Span { address, len })?)
+        } else {
+            let bytes = Address(header.bytecode);
+            (bytes + layout.bytes_data, read_bytes(memory, layout, bytes, MAX_TABLE)?)
+        };
+        let minor = layout.build.version.minor;
+        Some(Self {
+            serial,
+            header,
+            witnesses,
+            lines,
+            bytecode,
+            units: instructions.len() / 2,
+            sites: instructions::analyse(minor, &instructions, header.stack_size)
+                .unwrap_or_default(),
+            marks: Marks::of(&file, &name, header.flags),
+            is_trampoline: file == "__init__" && name == "__init__",
+            file,
+            name,
+        })
+    }
+
+    fn bytes(&self) -> usize {
+        let witnesses: usize = self.witnesses.iter().map(|(_, bytes)| bytes.len()).sum();
+        let tables = self.lines.len() + size_of_val(self.sites.as_slice());
+        size_of::<Self>() + self.file.len() + self.name.len() + witnesses + tables
+    }
+
+    #[inline]
+    pub(crate) fn site(&self, unit: usize) -> Site {
+        self.sites.get(unit).copied().unwrap_or(Site::unknown(self.header.stack_size))
+    }
+
+    /// Whether a function's frame at this unit is still being set up. The interpreter hides those.
+    #[inline]
+    pub(crate) fn is_starting(&self, unit: usize) -> bool {
+        unit < self.header.first_traceable
+    }
+
+    /// The slots between a frame's header and its value stack.
+    #[inline]
+    pub(crate) fn locals(&self) -> usize {
+        self.header.locals
+    }
+
+    /// The slots that follow a frame's header.
+    #[inline]
+    pub(crate) fn slots(&self) -> usize {
+        self.header.locals + self.header.stack_size
+    }
+
+    fn location(&self, format: LineFormat, unit: usize) -> Location {
+        format.locate(&self.lines, self.header.first_line, unit)
+    }
+}

@@ -1,0 +1,281 @@
+//! Reads one thread's stack while the thread runs.
+
+mod descent;
+mod edges;
+mod frame;
+mod namer;
+mod naming;
+mod top;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use stackglass_model::MAX_DEPTH;
+use stackglass_process::Address;
+
+use self::descent::{Descent, Manner};
+use self::edges::Edges;
+use self::frame::{Frame, Kind};
+pub(crate) use self::namer::FrameNamer;
+pub(crate) use self::naming::Collection;
+pub use self::naming::RawFrame;
+use self::top::Hosts;
+use crate::code::{Codes, Names};
+use crate::fields::Fields;
+use crate::layout::Layout;
+use crate::mirror::{Mirror, Reader};
+use crate::threads::ThreadState;
+
+/// How often a stack is started over before it is given up as unreadable.
+const MAX_ATTEMPTS: usize = 5;
+
+/// How often memory is read again in one attempt, and how often a hasty walk drops frames.
+const MAX_REDRAWS: usize = 48;
+const MAX_CUTS: usize = 16;
+
+/// How much of the data stack is copied beyond its top, for calls made during the read.
+const SLACK: usize = 512;
+const MAX_CHUNK: u64 = 16 << 20;
+
+/// What lies under the outermost frame that was read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Base {
+    #[default]
+    Root,
+    Unreadable,
+    Truncated,
+}
+
+/// One thread's memory, in groups that are read again separately.
+#[derive(Debug, Default)]
+pub(crate) struct Mirrors {
+    pub(crate) state: Mirror,
+    /// Frames outside the current chunk of the data stack.
+    pub(crate) heap: Mirror,
+    stack: Mirror,
+    pub(crate) codes: Mirror,
+}
+
+impl Mirrors {
+    fn all(&mut self) -> [&mut Mirror; 4] {
+        [&mut self.state, &mut self.stack, &mut self.heap, &mut self.codes]
+    }
+
+    /// Adds the thread to a tick's read.
+    pub(crate) fn plan(&mut self, reader: &mut Reader<'_>) {
+        for mirror in self.all() {
+            mirror.age();
+            reader.plan(mirror);
+        }
+    }
+}
+
+/// A thread's stack as it was last read.
+#[derive(Debug, Default)]
+pub(crate) struct Stack {
+    pub(crate) mirrors: Mirrors,
+    /// Outermost first.
+    frames: Vec<Frame>,
+    base: Base,
+    shortened: bool,
+    hosts: Hosts,
+    /// The era of code objects in which `frames` was read.
+    era: u64,
+    naming: naming::Progress,
+}
+
+/// What the threads of one process share.
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) codes: Codes,
+    names: Names,
+    edges: Edges,
+    /// The frames that the last climb passed, lowest first.
+    climbed: Vec<Address>,
+    /// The frames that the last descent found, and those of the one before.
+    fresh: Vec<Frame>,
+    spare: Vec<Frame>,
+}
+
+impl Shared {
+    pub(crate) fn new(layout: &Layout) -> Self {
+        Self {
+            codes: Codes::default(),
+            names: Names::new(layout.build.version.minor),
+            edges: Edges::default(),
+            climbed: Vec::new(),
+            fresh: Vec::new(),
+            spare: Vec::new(),
+        }
+    }
+}
+
+/// One reading of one thread.
+pub(crate) struct Walk<'a, 'r> {
+    layout: &'a Layout,
+    reader: &'a mut Reader<'r>,
+    shared: &'a mut Shared,
+    thread: &'a mut Stack,
+    /// The current chunk of the data stack. Empty before 3.11.
+    chunk: Range<Address>,
+    /// How many of the last tick's frames are unchanged.
+    kept: usize,
+    redraws: usize,
+    cuts: usize,
+}
+
+impl<'a, 'r> Walk<'a, 'r> {
+    pub(crate) fn new(
+        layout: &'a Layout,
+        reader: &'a mut Reader<'r>,
+        shared: &'a mut Shared,
+        thread: &'a mut Stack,
+    ) -> Self {
+        let chunk = Address::NULL..Address::NULL;
+        Self { layout, reader, shared, thread, chunk, kept: 0, redraws: 0, cuts: 0 }
+    }
+
+    /// Brings the thread's frames up to date.
+    pub(crate) fn run(mut self, mut state: ThreadState, paused: bool, opcodes: bool) {
+        self.thread.hosts.age();
+        let mut outcome = None;
+        for attempt in 0..MAX_ATTEMPTS {
+            if attempt > 0 {
+                self.shared.codes.begin_era();
+                self.thread.mirrors.all().into_iter().for_each(|mirror| self.reader.plan(mirror));
+                self.reader.fetch();
+                let mirror = &mut self.thread.mirrors.state;
+                let Some(again) =
+                    ThreadState::read(self.reader, mirror, self.layout, state.address)
+                else {
+                    break;
+                };
+                state = again;
+            }
+            // A thread can be stopped halfway through entering the interpreter.
+            let descent = self.attempt(&state, paused && attempt == 0);
+            let confirmed = self.shared.codes.confirm(self.reader.memory, self.layout);
+            outcome = descent.filter(|_| confirmed);
+            if outcome.is_some() {
+                break;
+            }
+        }
+        if outcome.is_none() {
+            self.shared.fresh.clear();
+        }
+        self.adopt(
+            outcome.unwrap_or(Descent { base: Base::Unreadable, joined: 0, shortened: false }),
+            opcodes,
+        );
+    }
+
+    fn attempt(&mut self, state: &ThreadState, paused: bool) -> Option<Descent> {
+        (self.redraws, self.cuts) = (MAX_REDRAWS, MAX_CUTS);
+        self.shared.climbed.clear();
+        self.cover_data_stack(state);
+        self.kept = self.count_unchanged();
+        let hint = self.hint(state)?;
+        if paused {
+            let sound = |frames: &[Frame]| frames.first().is_none_or(Frame::is_sound);
+            return self.descend(hint, Manner::Trusting).filter(|_| sound(&self.shared.fresh));
+        }
+
+        let leaf = self.innermost(hint);
+        let hasty = self.descend(leaf, Manner::Hasty);
+        if hasty.is_some_and(|descent| !descent.shortened) {
+            return hasty;
+        }
+        std::mem::swap(&mut self.shared.fresh, &mut self.shared.spare);
+        self.descend(leaf, Manner::Patient).or_else(|| {
+            std::mem::swap(&mut self.shared.fresh, &mut self.shared.spare);
+            hasty
+        })
+    }
+
+    /// The thread's `current_frame`, which 3.11 and 3.12 keep on the C stack.
+    fn hint(&mut self, state: &ThreadState) -> Option<Address> {
+        let Some(offset) = self.layout.cframe_frame else { return Some(state.frame) };
+        self.reader.get(&mut self.thread.mirrors.state, state.frame + offset, 8)?.address_at(0)
+    }
+
+    /// Has the used part of the current chunk copied in one piece, now and in the next tick.
+    fn cover_data_stack(&mut self, state: &ThreadState) {
+        let [start, top, limit] = state.data_stack;
+        let is_chunk =
+            !start.is_null() && start < top && top <= limit && limit.0 - start.0 <= MAX_CHUNK;
+        self.chunk = if is_chunk { start..limit } else { Address::NULL..Address::NULL };
+        if is_chunk {
+            let len = (limit.0 - start.0).min(top.0 - start.0 + SLACK as u64);
+            self.reader.get(&mut self.thread.mirrors.stack, start, len as usize);
+        }
+    }
+
+    fn previous_chunk(&mut self, chunk: Address) -> Option<Address> {
+        self.frame_bytes(chunk, 8)?.address_at(0)
+    }
+
+    /// Reads the heap frames again, and the data stack if asked. False once the budget is spent.
+    fn redraw(&mut self, data_stack: bool) -> bool {
+        let Some(left) = self.redraws.checked_sub(1) else { return false };
+        self.redraws = left;
+        if data_stack {
+            self.reader.plan(&mut self.thread.mirrors.stack);
+        }
+        self.reader.plan(&mut self.thread.mirrors.heap);
+        self.reader.fetch();
+        true
+    }
+
+    /// The last tick's innermost frame never counts: it may have returned without changing.
+    fn count_unchanged(&mut self) -> usize {
+        if self.thread.base != Base::Root {
+            return 0;
+        }
+        let recheck_code = self.thread.era != self.shared.codes.era();
+        let callers = self.thread.frames.len().saturating_sub(1);
+        let mut checked = Address::NULL;
+        for index in 0..callers {
+            let Frame { address, key, .. } = self.thread.frames[index];
+            if self.key_at(address) != Some(key) {
+                return index;
+            }
+            if recheck_code && key.code != checked {
+                let mirror = &mut self.thread.mirrors.codes;
+                let now = self.shared.codes.get(self.reader, mirror, self.layout, key.code);
+                if now.map(Arc::as_ptr) != self.thread.frames[index].code.as_ref().map(Arc::as_ptr)
+                {
+                    return index;
+                }
+                checked = key.code;
+            }
+        }
+        callers
+    }
+
+    fn adopt(&mut self, descent: Descent, opcodes: bool) {
+        let mut fresh = std::mem::take(&mut self.shared.fresh);
+        if fresh.first().is_some_and(|leaf| leaf.kind == Kind::Generator) {
+            let kept = self.thread.frames[..descent.joined].iter().rev();
+            let mut callers = fresh.iter().chain(kept).map(|frame| frame.address);
+            if let Some(host) = callers.find(|address| self.chunk.contains(address)) {
+                self.thread.hosts.add(host);
+            }
+        }
+        if opcodes {
+            fresh.iter_mut().for_each(|frame| frame.opcode = self.opcode_of(frame));
+        }
+        let thread = &mut *self.thread;
+        thread.frames.truncate(descent.joined);
+        thread.frames.extend(fresh.drain(..).rev());
+        (thread.base, thread.shortened) = (descent.base, descent.shortened);
+        thread.naming.keep(descent.joined);
+        if let Some(excess @ 1..) = thread.frames.len().checked_sub(MAX_DEPTH) {
+            thread.frames.drain(..excess);
+            thread.base = Base::Truncated;
+            thread.naming.keep(0);
+        }
+        thread.era = self.shared.codes.era();
+        self.shared.fresh = fresh;
+        self.shared.spare.clear();
+    }
+}
