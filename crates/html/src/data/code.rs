@@ -1,0 +1,141 @@
+//! The page's files, functions and frames. Number 0 of each stands for the root.
+
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
+use serde::Serialize;
+use stackglass_collectors::{self as collectors, Owner, Sources, opcode};
+use stackglass_model::{self as model, FrameKind, PythonVersion, Tables, printable};
+
+use super::Kind;
+use super::excerpts::{Excerpt, Reach, SOURCE_BYTES, excerpts};
+
+#[derive(Serialize)]
+pub(super) struct Code {
+    files: Vec<File>,
+    functions: Vec<Function>,
+    frames: Vec<Frame>,
+    #[serde(skip)]
+    file_numbers: HashMap<String, u32>,
+    #[serde(skip)]
+    frame_numbers: HashMap<Frame, u32>,
+}
+
+#[derive(Default, Serialize)]
+struct File {
+    name: String,
+    excerpts: Vec<Excerpt>,
+    /// Where its source is, if it is Python. It stays out of the page, which may be shared.
+    #[serde(skip)]
+    path: Option<String>,
+    #[serde(skip)]
+    mine: bool,
+}
+
+#[derive(Serialize)]
+struct Function {
+    name: String,
+    file: u32,
+    package: String,
+    owner: &'static str,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
+struct Frame {
+    function: u32,
+    line: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    opcode: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    span: Option<[i32; 2]>,
+}
+
+impl Code {
+    pub(super) fn root() -> Self {
+        let root =
+            Function { name: "all".to_owned(), file: 0, package: String::new(), owner: "marker" };
+        Self {
+            files: vec![File::default()],
+            functions: vec![root],
+            frames: vec![Frame::default()],
+            file_numbers: HashMap::from([(model::Frame::NO_FILE.to_owned(), 0)]),
+            frame_numbers: HashMap::new(),
+        }
+    }
+
+    pub(super) fn add_function(&mut self, tables: &Tables, function: &collectors::Function) -> u32 {
+        let path = tables.string(function.file);
+        let file = *self.file_numbers.entry_ref(path).or_insert_with(|| {
+            self.files.push(File {
+                name: printable(&function.path).into_owned(),
+                excerpts: Vec::new(),
+                path: (function.kind == FrameKind::Python).then(|| path.to_owned()),
+                mine: function.owner == Owner::Mine,
+            });
+            self.files.len() as u32 - 1
+        });
+        let module = function.module();
+        let top_module = module.split('.').next().unwrap_or_default().trim_start_matches('_');
+        let (owner, package) = match function.owner {
+            Owner::Mine => ("mine", ""),
+            Owner::Library => ("library", top_module),
+            Owner::Stdlib => ("stdlib", top_module),
+            Owner::Native => ("native", module.as_str()),
+            Owner::Marker => ("marker", ""),
+        };
+        let name = printable(tables.string(function.name)).into_owned();
+        self.functions.push(Function {
+            name,
+            file,
+            package: printable(package).into_owned(),
+            owner,
+        });
+        self.functions.len() as u32 - 1
+    }
+
+    /// The number of a function's frame. Without `at`, the frame has no line.
+    pub(super) fn frame(
+        &mut self,
+        function: u32,
+        at: Option<&model::Frame>,
+        python: Option<PythonVersion>,
+    ) -> u32 {
+        let mut frame = Frame { function, ..Frame::default() };
+        if let Some(&model::Frame { location, opcode: number, .. }) = at {
+            frame.line = u32::try_from(location.line).unwrap_or(0);
+            frame.opcode = number.map(|number| {
+                let known = python.and_then(|python| opcode(python, number));
+                known.map_or_else(|| format!("<{number}>"), |opcode| opcode.to_string())
+            });
+            let end =
+                if location.end_line > location.line { i32::MAX } else { location.end_column };
+            let has_span = number.is_some() && (0..end).contains(&location.column);
+            frame.span = has_span.then_some([location.column, end]);
+        }
+        *self.frame_numbers.entry(frame).or_insert_with_key(|frame| {
+            self.frames.push(frame.clone());
+            self.frames.len() as u32 - 1
+        })
+    }
+
+    /// Reads the lines around the frames so far.
+    pub(super) fn read_source(&mut self, kind: Kind) {
+        let mut sampled = vec![BTreeSet::new(); self.files.len()];
+        for frame in &self.frames {
+            sampled[self.functions[frame.function as usize].file as usize].insert(frame.line);
+        }
+        let mut files: Vec<_> = self.files.iter_mut().zip(sampled).collect();
+        files.sort_by_key(|(file, _)| !file.mine);
+        let mut budget = SOURCE_BYTES;
+        let mut sources = Sources::default();
+        for (file, sampled) in files {
+            let reach = Reach {
+                context: if file.mine { 15 } else { 4 },
+                whole: if kind == Kind::Heatmap { 3000 } else { 0 },
+            };
+            if let Some(text) = file.path.as_ref().and_then(|path| sources.lines(path)) {
+                file.excerpts = excerpts(text, &sampled, reach, &mut budget);
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The data that a page embeds. `web/types.js` describes it from the reader's side.
+
+mod baseline;
+mod cells;
+mod code;
+mod excerpts;
+mod findings;
+mod run;
+mod stacks;
+mod threads;
+mod timeline;
+
+use std::io;
+
+use hashbrown::HashSet;
+use serde::Serialize;
+use stackglass_collectors::{Functions, Profile, idle_cells};
+use stackglass_model::{Facts, StackId, State};
+
+use self::baseline::Baseline;
+use self::cells::{AWAITING, Cell, Cells, IDLE};
+use self::code::Code;
+use self::findings::Findings;
+use self::run::Run;
+use self::stacks::{Places, Stacks};
+use self::threads::Threads;
+use self::timeline::{Binner, Timeline};
+use crate::Page;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Flamegraph,
+    Heatmap,
+    Diff,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Data {
+    kind: Kind,
+    run: Run,
+    #[serde(flatten)]
+    findings: Findings,
+    #[serde(flatten)]
+    code: Code,
+    stacks: Stacks,
+    #[serde(flatten)]
+    threads: Threads,
+    cells: Cells,
+    timeline: Option<Timeline>,
+    baseline: Option<Baseline>,
+}
+
+/// A profile that has been put in the page, and the page's numbers for its parts.
+struct Side<'a> {
+    profile: &'a Profile,
+    functions: &'a Functions,
+    function_numbers: Vec<u32>,
+    places: Places,
+    idle: Vec<bool>,
+}
+
+impl Data {
+    pub(crate) fn new(page: &Page<'_>, kind: Kind) -> io::Result<Self> {
+        let (mut code, mut stacks) = (Code::root(), Stacks::root());
+        let functions = Functions::new(page.profile.tables());
+        let side = Side::new(page.profile, &functions, None, &mut code, &mut stacks);
+        if page.source {
+            code.read_source(kind);
+        }
+        let baseline = page.baseline.map(|(profile, facts)| {
+            let functions = Functions::new(profile.tables());
+            let old = Side::new(profile, &functions, Some(&side), &mut code, &mut stacks);
+            Baseline::new(&old, facts, &side)
+        });
+        Ok(Self {
+            kind,
+            run: Run::new(page.profile, page.facts),
+            findings: Findings::new(&side),
+            code,
+            stacks,
+            threads: Threads::new(page.profile.threads()),
+            cells: side.cells(),
+            timeline: if baseline.is_some() { None } else { side.timeline(page.facts)? },
+            baseline,
+        })
+    }
+}
+
+impl<'a> Side<'a> {
+    /// A baseline shares the functions that it has in common with the `newer` profile.
+    fn new(
+        profile: &'a Profile,
+        functions: &'a Functions,
+        newer: Option<&Side<'_>>,
+        code: &mut Code,
+        stacks: &mut Stacks,
+    ) -> Self {
+        let tables = profile.tables();
+        let shared = newer.map(|newer| baseline::shared_functions(profile, functions, newer));
+        let numbers = functions.all().iter().enumerate().map(|(index, function)| {
+            let known = shared.as_ref().and_then(|shared| shared[index]);
+            known.unwrap_or_else(|| code.add_function(tables, function))
+        });
+        let function_numbers: Vec<_> = numbers.collect();
+        let places = stacks.append(profile, |id, python| {
+            let function = function_numbers[functions.of(id)];
+            // A baseline's lines are those of another version of the source.
+            code.frame(function, newer.is_none().then(|| tables.frame(id)), python)
+        });
+        Self { profile, functions, function_numbers, places, idle: idle_cells(profile, functions) }
+    }
+
+    fn cells(&self) -> Cells {
+        let cells = self.profile.cells().iter().zip(&self.idle).map(|(cell, &idle)| {
+            let state = if cell.suspended { AWAITING } else { cell.state as u8 };
+            let (thread, stack) = (cell.thread, self.places.of(cell.stack));
+            Cell { thread, stack, state: if idle { IDLE } else { state }, time: cell.weight }
+        });
+        cells.collect()
+    }
+
+    /// `None` when the profile did not keep the order of its samples.
+    fn timeline(&self, facts: &Facts) -> io::Result<Option<Timeline>> {
+        let cells = self.profile.cells().iter().zip(&self.idle);
+        let idle: HashSet<(u32, StackId)> =
+            cells.filter(|&(_, &idle)| idle).map(|(cell, _)| (cell.thread, cell.stack)).collect();
+        let mut binner = Binner::new(facts, self.profile.total().time());
+        for thread in 0..self.profile.threads().len() as u32 {
+            for run in self.profile.runs(thread) {
+                let run = run?;
+                let state = match run.status.state() {
+                    State::Blocked if idle.contains(&(thread, run.stack)) => IDLE,
+                    state => state as u8,
+                };
+                let stack = self.places.of(run.stack);
+                binner.add(run.start, Cell { thread, stack, state, time: run.weight });
+            }
+        }
+        Ok(binner.finish())
+    }
+}

@@ -1,0 +1,92 @@
+//! What was run and how well it was sampled, for the top of the page.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use stackglass_collectors::Profile;
+use stackglass_model::{Facts, Loss, Mode, printable};
+
+/// With fewer, a share can be off by ten points.
+const FEW_SAMPLES: u64 = 100;
+/// Losses of more than one part in this many are flagged.
+const NOTABLE_LOSS: u64 = 20;
+
+#[derive(Serialize)]
+pub(super) struct Run {
+    title: String,
+    duration: u64,
+    samples: u64,
+    /// Ticks in a second: taken, and asked for.
+    rate: [f64; 2],
+    details: Vec<String>,
+    losses: Vec<String>,
+    doubtful: bool,
+    /// Why there are no samples, or few.
+    advice: Option<String>,
+}
+
+impl Run {
+    pub(super) fn new(profile: &Profile, facts: &Facts) -> Self {
+        let samples = profile.cells().iter().map(|cell| cell.samples).sum();
+        let notable = |(loss, count): (Loss, u64)| match loss {
+            Loss::SkippedProcess => true,
+            Loss::MissedTick | Loss::FailedTick => count > facts.ticks / NOTABLE_LOSS,
+            _ => count > samples / NOTABLE_LOSS,
+        };
+        let asked = if facts.interval == 0 { 0.0 } else { 1e6 / facts.interval as f64 };
+        Self {
+            title: printable(&title(profile, facts)).into_owned(),
+            duration: facts.duration,
+            samples,
+            rate: [facts.achieved_rate(), asked],
+            details: details(profile, facts)
+                .iter()
+                .map(|text| printable(text).into_owned())
+                .collect(),
+            losses: facts.losses.iter().map(|(loss, count)| loss.describe(count)).collect(),
+            doubtful: facts.losses.iter().any(notable),
+            advice: (samples < FEW_SAMPLES).then(|| advice(samples, facts)),
+        }
+    }
+}
+
+fn title(profile: &Profile, facts: &Facts) -> String {
+    let process = profile.threads().iter().find(|thread| !thread.command.is_empty());
+    match (facts.command.split_first(), process, facts.pid) {
+        (Some((program, arguments)), ..) => {
+            let program = program.rsplit(['/', '\\']).next().unwrap_or(program);
+            arguments.iter().fold(program.to_owned(), |line, word| line + " " + word)
+        }
+        (None, Some(process), _) => process.command.clone(),
+        (None, None, Some(pid)) => format!("Process {pid}"),
+        (None, None, None) => "Python profile".to_owned(),
+    }
+}
+
+fn details(profile: &Profile, facts: &Facts) -> Vec<String> {
+    let pythons: BTreeSet<_> =
+        profile.threads().iter().filter_map(|thread| thread.python).collect();
+    let date = facts.date.and_then(|date| Timestamp::from_microsecond(date.try_into().ok()?).ok());
+    let mode = facts.mode.map(|mode| format!("{} mode", mode.name()));
+    mode.into_iter()
+        .chain(pythons.iter().map(|python| format!("Python {python}")))
+        .chain(date.map(|date| date.strftime("%Y-%m-%d %H:%M UTC").to_string()))
+        .chain(facts.labels.iter().map(|(key, value)| format!("{key}={value}")))
+        .collect()
+}
+
+fn advice(samples: u64, facts: &Facts) -> String {
+    let what = match samples {
+        0 => "There are no samples.",
+        _ => "There are too few samples for the shares to be reliable.",
+    };
+    let why = match facts.mode {
+        Some(mode @ (Mode::Cpu | Mode::Gil | Mode::Exception)) if facts.ticks > 2 * samples => {
+            &format!("The {} mode left out most ticks; --mode wall keeps them all.", mode.name())
+        }
+        _ if facts.ticks >= FEW_SAMPLES => "No Python code was seen at most ticks.",
+        _ => "The run was short for its rate; sample for longer, or raise the rate with -r.",
+    };
+    format!("{what} {why}")
+}

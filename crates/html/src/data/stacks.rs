@@ -1,0 +1,66 @@
+//! Lays out the stack tree in preorder, which lets the page sum any subtree with one subtraction.
+
+use serde::Serialize;
+use stackglass_collectors::Profile;
+use stackglass_model::{FrameId, PythonVersion, StackId};
+
+#[derive(Serialize)]
+pub(super) struct Stacks {
+    depth: Vec<u32>,
+    frame: Vec<u32>,
+}
+
+/// Where each of a profile's stacks is in [`Stacks`].
+pub(super) struct Places(Vec<u32>);
+
+impl Places {
+    pub(super) fn of(&self, stack: StackId) -> u32 {
+        self.0[stack.index()]
+    }
+}
+
+impl Stacks {
+    pub(super) fn root() -> Self {
+        Self { depth: vec![0], frame: vec![0] }
+    }
+
+    /// Hangs a profile's tree from the root, beside any earlier one. The page merges the two.
+    ///
+    /// `number` gives the page's number for a frame, as sampled in some version of Python.
+    pub(super) fn append(
+        &mut self,
+        profile: &Profile,
+        mut number: impl FnMut(FrameId, Option<PythonVersion>) -> u32,
+    ) -> Places {
+        let tables = profile.tables();
+        let ids = (0..tables.stack_count()).map(StackId::from_index);
+        let links = ids.filter_map(|stack| Some((stack, tables.pop(stack)?)));
+
+        let mut python = vec![None; tables.stack_count()];
+        for cell in profile.cells() {
+            python[cell.stack.index()] = profile.threads()[cell.thread as usize].python;
+        }
+        // A parent's id is smaller than its children's.
+        let mut sizes = vec![1_u32; tables.stack_count()];
+        for (stack, (parent, _)) in links.clone().rev() {
+            sizes[parent.index()] += sizes[stack.index()];
+            python[parent.index()] = python[parent.index()].or(python[stack.index()]);
+        }
+
+        let mut places = vec![0; tables.stack_count()];
+        let mut next_free = places.clone();
+        next_free[0] = self.depth.len() as u32;
+        let length = self.depth.len() + tables.stack_count() - 1;
+        self.depth.resize(length, 0);
+        self.frame.resize(length, 0);
+        for (stack, (parent, frame)) in links {
+            let place = next_free[parent.index()];
+            next_free[parent.index()] += sizes[stack.index()];
+            next_free[stack.index()] = place + 1;
+            places[stack.index()] = place;
+            self.depth[place as usize] = tables.depth(stack) as u32;
+            self.frame[place as usize] = number(frame, python[stack.index()]);
+        }
+        Places(places)
+    }
+}

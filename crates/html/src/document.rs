@@ -1,0 +1,62 @@
+//! Puts the markup, the styles, the scripts and a profile's data into one HTML document.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+macro_rules! web {
+    ($($file:literal),* $(,)?) => {
+        [$(include_str!(concat!("../web/", $file))),*]
+    };
+}
+
+/// The policy makes the browser refuse any request, whatever a name or a source line holds.
+const HEAD: &str = r#"<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>stackglass</title>
+"#;
+const BODY: &str = include_str!("../web/body.html");
+const STYLES: &[&str] = &web!["theme.css", "page.css", "panels.css"];
+
+/// They become one module, so their top-level names must differ and each import must be one line.
+#[rustfmt::skip]
+const SCRIPTS: &[&str] = &web![
+    "dom.js", "format.js", "canvas.js", "tooltip.js",
+    "stacks.js", "weights.js", "store.js", "change.js",
+    "tree.js", "layout.js", "paint.js", "flame.js",
+    "lanes.js", "timeline.js",
+    "table.js", "source.js", "functions.js", "files.js",
+    "header.js", "findings.js", "filters.js", "controls.js", "main.js",
+];
+
+pub(crate) fn write(data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "{HEAD}<style>\n{}</style>\n</head>\n<body>\n{BODY}", STYLES.concat())?;
+    write!(out, r#"<script id="data" type="application/json">"#)?;
+    data.serialize(&mut Serializer::with_formatter(&mut *out, InScript))?;
+    writeln!(out, "</script>\n<script type=\"module\">")?;
+    for line in SCRIPTS.iter().flat_map(|script| script.lines()) {
+        if !line.starts_with("import ") {
+            writeln!(out, "{line}")?;
+        }
+    }
+    writeln!(out, "</script>\n</body>\n</html>")
+}
+
+/// JSON with no `<`, which is all that can end a script element or open a comment in it.
+struct InScript;
+
+impl Formatter for InScript {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        out.write_all(text.replace('<', "\\u003c").as_bytes())
+    }
+}

@@ -1,0 +1,80 @@
+// The toolbar: states, process, thread and search.
+
+import { button, byId, make, setPressed, typed } from "./dom.js";
+import { STATES, formatCount, formatShare, formatTime } from "./format.js";
+
+/** @import { Store } from "./store.js" */
+
+/** @param {Store} store */
+export function mountFilters(store) {
+  mountSearch(store);
+  if (store.data.baseline) return;
+  mountStates(store);
+  mountThreads(store);
+}
+
+/** @param {Store} store */
+function mountStates(store) {
+  const chips = [...new Set(store.data.cells.state)].sort().map((state) => {
+    const { key, label, help } = STATES[state];
+    const time = make("span", "figure");
+    const toggle = () => store.narrow({ states: store.view.filter.states.map((on, index) => on !== (index === state)) });
+    const chip = button(`chip ${key}`, toggle, make("i", "dot"), label, time);
+    chip.title = `${help}. Click to show or hide.`;
+    byId("states").append(chip);
+    return { state, chip, time };
+  });
+  store.watch(["filter"], () => {
+    const { cells, keep } = store.scope();
+    const times = STATES.map(() => 0);
+    cells.time.forEach((time, cell) => (times[cells.state[cell]] += keep(cell) ? time : 0));
+    for (const { state, chip, time } of chips) {
+      setPressed(chip, store.view.filter.states[state]);
+      time.textContent = formatTime(times[state]);
+    }
+  });
+}
+
+/** @param {Store} store */
+function mountThreads(store) {
+  const { processes, threads } = store.data;
+  const processMenu = typed("process", HTMLSelectElement);
+  const threadMenu = typed("thread", HTMLSelectElement);
+  processMenu.hidden = processes.length < 2;
+  threadMenu.hidden = threads.length < 2;
+  processes.forEach((name, index) => processMenu.add(new Option(name, String(index))));
+  processMenu.addEventListener("change", () => store.narrow({ process: Number(processMenu.value), thread: -1 }));
+  threadMenu.addEventListener("change", () => store.narrow({ thread: Number(threadMenu.value) }));
+
+  let listed = NaN;
+  store.watch(["filter"], () => {
+    const { process, thread } = store.view.filter;
+    if (listed !== process) {
+      listed = process;
+      threadMenu.length = 1;
+      threads.forEach((entry, index) => {
+        if (process < 0 || entry.process === process) threadMenu.append(new Option(entry.name, String(index)));
+      });
+    }
+    processMenu.value = String(process);
+    threadMenu.value = String(thread);
+  });
+}
+
+/** @param {Store} store */
+function mountSearch(store) {
+  const input = typed("search", HTMLInputElement);
+  input.addEventListener("input", () => store.update({ query: input.value }));
+  store.watch(["query", "filter"], () => {
+    input.value = store.view.query;
+    byId("found").textContent = describeMatches(store);
+  });
+}
+
+/** @param {Store} store */
+function describeMatches({ matches, now, stacks }) {
+  if (!matches) return "";
+  const count = [...matches].filter((func) => now.functions.has(func)).length;
+  const time = now.weights.sumBy((stack) => (matches.has(stacks.func[stack]) ? 0 : -1)).get(0)?.total ?? 0;
+  return count ? `${formatCount(count, "function")} · ${formatShare(time, now.weights.all)}` : "No match";
+}

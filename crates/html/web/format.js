@@ -1,0 +1,70 @@
+// Numbers and names as the reader sees them.
+
+/** @import { Data, Owner } from "./types.js" */
+
+/** The states of `Cells.state`, in order. */
+export const STATES = [
+  { key: "running", label: "Running", phrase: "running", help: "On a CPU" },
+  { key: "gil", label: "GIL wait", phrase: "waiting for the GIL", help: "Waiting for another thread to release the GIL" },
+  { key: "blocked", label: "Blocked", phrase: "blocked", help: "Waiting for I/O, a lock or a timer" },
+  { key: "idle", label: "Idle", phrase: "idle", help: "Waiting for work" },
+  { key: "awaiting", label: "Awaiting", phrase: "awaiting", help: "In a suspended asyncio task" },
+];
+export const IDLE = 3;
+export const AWAITING = 4;
+
+/** @type {Record<Owner, string>} */
+export const OWNERS = {
+  mine: "Your code",
+  library: "Library",
+  stdlib: "Standard library",
+  native: "Native",
+  marker: "Runtime",
+};
+
+/** @param {number} micros */
+export function formatTime(micros) {
+  if (micros === 0) return "0";
+  if (micros < 999.5) return `${Math.round(micros)} µs`;
+  if (micros < 999_500) return `${Number((micros / 1e3).toPrecision(3))} ms`;
+  const seconds = micros / 1e6;
+  return `${seconds < 100 ? seconds.toPrecision(3) : Math.round(seconds).toLocaleString("en")} s`;
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+export function formatShare(part, whole) {
+  const percent = whole > 0 ? (100 * part) / whole : 0;
+  if (percent > 0 && percent < 0.05) return "<0.1%";
+  return `${percent.toFixed(percent < 99.95 ? 1 : 0)}%`;
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function formatCount(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * Such as `app.py:12`. Empty for a function with no file.
+ * @param {Data} data
+ * @param {number} func
+ */
+export function formatPlace(data, func, line = 0) {
+  const { name } = data.files[data.functions[func].file];
+  return name && line ? `${name}:${line}` : name;
+}
+
+/**
+ * A function's name. The top level of a module goes by its file, as there are many of them.
+ * @param {Data} data
+ * @param {number} func
+ */
+export function nameOf(data, func) {
+  const { name } = data.functions[func];
+  return (name === "<module>" && formatPlace(data, func)) || name;
+}
