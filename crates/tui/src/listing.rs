@@ -1,0 +1,253 @@
+//! Works out the rows on screen from a snapshot and the user's choices.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashMap;
+use stackglass_collectors::{
+    Cell, Function, Functions, Owner, Profile, Tally, ThreadRow, Totals, totals,
+};
+use stackglass_model::{FrameId, StackId, State, Tables};
+
+use crate::controls::{Controls, Sort, Tab};
+use crate::history::Snapshot;
+
+/// What a row stands for, in terms that outlive a profile's ids.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Subject {
+    Function { file: String, name: String },
+    Thread { pid: u32, id: u64, interpreter: u32 },
+    Process(u32),
+}
+
+pub(crate) struct Row {
+    pub(crate) subject: Subject,
+    pub(crate) name: String,
+    /// A function's file, or what a thread or a process is busiest in.
+    pub(crate) detail: String,
+    pub(crate) mine: bool,
+    pub(crate) total: Tally,
+    /// A function's own time, or a thread's or a process's idle time.
+    pub(crate) aside: u64,
+    function: Option<usize>,
+}
+
+/// Names with their times, longest first.
+pub(crate) type Ranking = Vec<(String, u64)>;
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub(crate) rows: Vec<Row>,
+    pub(crate) selected: usize,
+    /// The time that the rows are shares of.
+    pub(crate) total: Tally,
+    pub(crate) idle: u64,
+    /// Whether only the user's functions are listed.
+    pub(crate) mine_only: bool,
+    pub(crate) callers: Ranking,
+    pub(crate) lines: Ranking,
+}
+
+/// The cells that count, and what is needed to read them.
+struct Scope<'a> {
+    tables: &'a Tables,
+    functions: &'a Functions,
+    cells: Vec<&'a Cell>,
+}
+
+impl Listing {
+    pub(crate) fn new(profile: &Profile, snapshot: &Snapshot, controls: &Controls) -> Self {
+        let thread_of = |cell: &Cell| &profile.threads()[cell.thread as usize];
+        let chosen = controls.scope.as_ref().filter(|_| controls.tab == Tab::Functions);
+        let cells = snapshot.cells.iter().zip(snapshot.idle.iter().copied()).filter(|(cell, _)| {
+            !cell.suspended && chosen.is_none_or(|(subject, _)| subject.holds(thread_of(cell)))
+        });
+        let counted = cells.clone().filter(|&(_, idle)| !idle || controls.show_idle);
+        let scope = Scope {
+            tables: profile.tables(),
+            functions: &snapshot.functions,
+            cells: counted.map(|(cell, _)| cell).collect(),
+        };
+        let mut listing = Self {
+            total: scope.cells.iter().map(|cell| cell.tally()).sum(),
+            idle: cells.clone().filter(|&(_, idle)| idle).map(|(cell, _)| cell.weight).sum(),
+            ..Self::default()
+        };
+        let wanted = controls.filter.to_lowercase();
+        let matching = |mut rows: Vec<Row>| {
+            rows.retain(|row| {
+                [&row.name, &row.detail].iter().any(|text| text.to_lowercase().contains(&wanted))
+            });
+            rows
+        };
+        listing.rows = match controls.tab {
+            Tab::Functions => {
+                let mine = if controls.all_code {
+                    Vec::new()
+                } else {
+                    matching(scope.function_rows(true))
+                };
+                listing.mine_only = !mine.is_empty();
+                if listing.mine_only { mine } else { matching(scope.function_rows(false)) }
+            }
+            Tab::Threads | Tab::Processes => {
+                let cells = cells.map(|(cell, idle)| (thread_of(cell), cell, idle));
+                matching(scope.group_rows(cells, controls))
+            }
+            Tab::Output => Vec::new(),
+        };
+        listing.sort(controls);
+        if let Some(function) = listing.rows.get(listing.selected).and_then(|row| row.function) {
+            (listing.callers, listing.lines) = (scope.callers(function), scope.lines(function));
+        }
+        listing
+    }
+
+    fn sort(&mut self, controls: &Controls) {
+        let time = |row: &Row| match controls.sort {
+            Sort::Total => row.total.time(),
+            Sort::Own => row.aside,
+            Sort::Running => row.total.time_in(State::Running),
+            Sort::GilWait => row.total.time_in(State::GilWait),
+            Sort::Blocked => row.total.time_in(State::Blocked),
+            Sort::Name => 0,
+        };
+        self.rows.sort_by(|a, b| (time(b), &a.name, &a.detail).cmp(&(time(a), &b.name, &b.detail)));
+        let selected =
+            self.rows.iter().position(|row| controls.selected.as_ref() == Some(&row.subject));
+        self.selected = selected.unwrap_or(0);
+    }
+}
+
+impl Subject {
+    fn thread(thread: &ThreadRow) -> Self {
+        Self::Thread { pid: thread.pid, id: thread.id, interpreter: thread.interpreter }
+    }
+
+    fn holds(&self, thread: &ThreadRow) -> bool {
+        *self == Self::Process(thread.pid) || *self == Self::thread(thread)
+    }
+}
+
+impl Scope<'_> {
+    fn name(&self, function: usize) -> &str {
+        self.tables.string(self.functions.all()[function].name)
+    }
+
+    fn totals(&self, keys: usize, key: impl Fn(FrameId) -> Option<usize>) -> Vec<Totals> {
+        totals(self.tables, self.cells.iter().copied(), keys, key)
+    }
+
+    /// With `mine_only`, other code counts as the own time of the user's function that called it.
+    fn function_rows(&self, mine_only: bool) -> Vec<Row> {
+        let all = self.functions.all();
+        let listed = |&function: &usize| !mine_only || all[function].owner == Owner::Mine;
+        let totals = self.totals(all.len(), |frame| Some(self.functions.of(frame)).filter(listed));
+        let sampled = totals.into_iter().enumerate().filter(|(_, totals)| totals.total.time() > 0);
+        let rows = sampled.map(|(function, totals)| {
+            let Function { file, path, owner, .. } = &all[function];
+            let (file, name) =
+                (self.tables.string(*file).to_owned(), self.name(function).to_owned());
+            Row {
+                subject: Subject::Function { file, name: name.clone() },
+                name,
+                detail: path.clone(),
+                mine: *owner == Owner::Mine,
+                total: totals.total,
+                aside: totals.own.time(),
+                function: Some(function),
+            }
+        });
+        rows.collect()
+    }
+
+    /// One row for each thread or process, with the function that it spends the most time in.
+    fn group_rows<'a>(
+        &self,
+        cells: impl Iterator<Item = (&'a ThreadRow, &'a Cell, bool)>,
+        controls: &Controls,
+    ) -> Vec<Row> {
+        let mine = self.innermost(|_, frame| {
+            (self.functions.get(frame).owner == Owner::Mine).then(|| self.functions.of(frame))
+        });
+        let mut groups = HashMap::<Subject, (Row, Vec<(usize, u64)>)>::new();
+        for (thread, cell, idle) in cells {
+            let by_thread = controls.tab == Tab::Threads;
+            let subject =
+                if by_thread { Subject::thread(thread) } else { Subject::Process(thread.pid) };
+            let (row, work) = groups.entry(subject).or_insert_with_key(|subject| {
+                let name = if by_thread { thread.label() } else { thread.command.clone() };
+                let (subject, name) = (subject.clone(), format!("{} {name}", thread.pid));
+                let (detail, total) = Default::default();
+                (
+                    Row { subject, name, detail, mine: false, total, aside: 0, function: None },
+                    Vec::new(),
+                )
+            });
+            row.aside += if idle { cell.weight } else { 0 };
+            if !idle || controls.show_idle {
+                row.total += cell.tally();
+                let leaf = self.tables.pop(cell.stack).map(|(_, frame)| self.functions.of(frame));
+                work.extend(
+                    mine[cell.stack.index()].or(leaf).map(|function| (function, cell.weight)),
+                );
+            }
+        }
+        let rows = groups.into_values().map(|(row, work)| {
+            let busiest =
+                ranking(work, |function| self.name(function).to_owned()).into_iter().next();
+            Row { detail: busiest.map(|(name, _)| name).unwrap_or_default(), ..row }
+        });
+        rows.collect()
+    }
+
+    /// Each sample counts for the caller of the function's innermost call from outside itself.
+    fn callers(&self, function: usize) -> Ranking {
+        let callers = self.innermost(|parent, frame| {
+            let caller = self.functions.of(self.tables.pop(parent)?.1);
+            (self.functions.of(frame) == function && caller != function).then_some(caller)
+        });
+        let times =
+            self.cells.iter().filter_map(|cell| Some((callers[cell.stack.index()]?, cell.weight)));
+        ranking(times, |caller| {
+            format!("{}  {}", self.name(caller), self.functions.all()[caller].path)
+        })
+    }
+
+    /// Each sample counts for the line of the function's innermost call.
+    fn lines(&self, function: usize) -> Ranking {
+        let lines = self.innermost(|_, frame| {
+            let line = usize::try_from(self.tables.frame(frame).location.line).ok();
+            line.filter(|_| self.functions.of(frame) == function)
+        });
+        let times =
+            self.cells.iter().filter_map(|cell| Some((lines[cell.stack.index()]?, cell.weight)));
+        ranking(times, |line| format!("{}:{line}", self.functions.all()[function].path))
+    }
+
+    /// For each stack, the innermost thing that `find` sees in one of its frames and their callers.
+    fn innermost(&self, find: impl Fn(StackId, FrameId) -> Option<usize>) -> Vec<Option<usize>> {
+        let mut found = Vec::with_capacity(self.tables.stack_count());
+        for stack in (0..self.tables.stack_count()).map(StackId::from_index) {
+            let link = self.tables.pop(stack);
+            found.push(
+                link.and_then(|(parent, frame)| find(parent, frame).or(found[parent.index()])),
+            );
+        }
+        found
+    }
+}
+
+/// The few keys with the most time.
+fn ranking(
+    times: impl IntoIterator<Item = (usize, u64)>,
+    name: impl Fn(usize) -> String,
+) -> Ranking {
+    const LONGEST: usize = 12;
+    let mut sums = HashMap::<usize, u64>::new();
+    for (key, time) in times {
+        *sums.entry(key).or_default() += time;
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_unstable_by_key(|&(key, time)| (Reverse(time), key));
+    sums.into_iter().take(LONGEST).map(|(key, time)| (name(key), time)).collect()
+}
