@@ -7,7 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, kill_process, getrlimit, setrlimit};
 use rustix::time::{ClockId, Timespec, clock_gettime};
 use stackglass_process::{Birth, Error, Host, Monitor, Pid, Process};
 
@@ -97,6 +97,10 @@ impl Host for LinuxHost {
         let child = command.spawn()?;
         signals::pass_on_to(Some(child.id()));
         Ok(child)
+    }
+
+    fn interrupt(&self, child: &mut Child) {
+        let _ = kill_process(rustix::process::Pid::from_child(child), Signal::INT);
     }
 
     fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {

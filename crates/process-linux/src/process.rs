@@ -161,6 +161,11 @@ impl Process for LinuxProcess {
         Ok(Box::new(file.map_err(|e| self.error("open a file", e))?))
     }
 
+    fn descriptor_target(&self, descriptor: u32) -> Option<String> {
+        let target = rustix::fs::readlinkat(&self.dir, format!("fd/{descriptor}"), Vec::new());
+        Some(target.ok()?.to_string_lossy().into_owned())
+    }
+
     fn threads(&self) -> Result<Vec<Tid>, Error> {
         let threads = self.dir.threads().map_err(|e| self.error("list the threads", e))?;
         Ok(threads.into_iter().map(Tid::from).collect())

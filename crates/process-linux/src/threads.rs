@@ -18,7 +18,7 @@ pub(crate) const TID_OFFSETS: &[usize] = &[0x2d0, 0x30, 0x38];
 pub(crate) const TID_OFFSETS: &[usize] = &[0xd0, 0x20];
 
 /// How many files a process keeps open. Rereading one costs a fraction of opening it.
-const KEPT_FILES: usize = 24;
+const KEPT_FILES: usize = 64;
 
 struct Kept {
     thread: Pid,
@@ -36,7 +36,7 @@ pub(crate) struct Threads {
 impl Threads {
     pub(crate) fn new(status: &str) -> Self {
         let nested = status_words(status, "NSpid").count() > 1;
-        Self { outer: nested.then(HashMap::new), kept: Vec::with_capacity(KEPT_FILES) }
+        Self { outer: nested.then(HashMap::new), kept: Vec::new() }
     }
 
     /// Our id for a live thread that knows itself as `inner`.

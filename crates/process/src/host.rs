@@ -49,6 +49,12 @@ pub trait Host {
         command.spawn()
     }
 
+    /// Asks a launched program to end, as Ctrl-C would.
+    fn interrupt(&self, child: &mut Child) {
+        // It fails only if the program has ended.
+        let _ = child.kill();
+    }
+
     /// Waits for a launched program to end.
     fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {
         child.wait()

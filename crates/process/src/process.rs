@@ -76,6 +76,11 @@ pub trait Process: Memory {
     /// Opens a regular file by the path that the process knows it under.
     fn open_file(&self, path: &str) -> Result<Box<dyn ImageFile>, Error>;
 
+    /// What a descriptor refers to, in words: a path, a pipe or a socket.
+    fn descriptor_target(&self, _descriptor: u32) -> Option<String> {
+        None
+    }
+
     fn threads(&self) -> Result<Vec<Tid>, Error>;
 
     /// Finds a thread from what the process knows of it: its id, which may belong to another PID
