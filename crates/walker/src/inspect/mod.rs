@@ -1,1 +1,200 @@
-//! Reads Python objects: thread names, locals, locks and tasks.
+//! Reads what Python's own objects say: thread names, asyncio tasks, variables and locks.
+//!
+//! Nothing here runs code in the target, and every answer takes a bounded number of reads.
+
+mod dicts;
+mod frames;
+mod futures;
+mod heap;
+mod loops;
+mod modules;
+mod pages;
+mod render;
+mod running;
+mod tasks;
+mod types;
+mod waits;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+use stackglass_model::{Epoch, Status, Tables};
+use stackglass_process::{Address, Memory};
+
+use self::heap::Heap;
+use self::pages::Pages;
+use self::running::TaskIndex;
+pub use self::tasks::TaskStack;
+use self::tasks::{Graph, Seen};
+use self::types::Type;
+pub use self::waits::Wait;
+use crate::layout::tables::objects::Offsets;
+use crate::stack::FrameNamer;
+use crate::{Runtime, Walker};
+
+/// Classes and interpreters can be freed and their addresses reused, so what is known of them is
+/// dropped after this many questions.
+const CACHE_LIFE: u32 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskMode {
+    Running,
+    All,
+}
+
+/// A variable's name, and its value as text of bounded length.
+pub type Local = (String, String);
+
+struct Objects {
+    runtime: Runtime,
+    /// `None` if the target's own table of offsets is absurd.
+    layout: Option<Offsets>,
+    types: RefCell<HashMap<Address, Rc<Type>>>,
+    questions: Cell<u32>,
+}
+
+impl Objects {
+    fn ask<T>(
+        &self,
+        memory: &dyn Memory,
+        question: impl FnOnce(&Heap<'_>) -> Option<T>,
+    ) -> Option<T> {
+        self.questions.set((self.questions.get() + 1) % CACHE_LIFE);
+        if self.questions.get() == 0 {
+            self.types.borrow_mut().clear();
+        }
+        let (layout, shared) = (self.layout.as_ref()?, &*self.runtime.layout);
+        question(&Heap { memory: Pages::new(memory), layout, shared, types: &self.types })
+    }
+}
+
+/// Answers questions about one process, after a [`Walker`] has sampled it.
+pub struct Inspector {
+    objects: Objects,
+    index: TaskIndex,
+    namer: FrameNamer,
+    stacks: Vec<TaskStack>,
+    /// What `stacks` was made from: the tables, the mode and the thread states.
+    basis: (Epoch, TaskMode, Vec<Address>),
+}
+
+impl Inspector {
+    pub fn new(runtime: &Runtime) -> Self {
+        let layout = Offsets::of(runtime.layout.build, runtime.published.as_deref());
+        let (types, questions) = Default::default();
+        Self {
+            objects: Objects { runtime: runtime.clone(), layout, types, questions },
+            index: TaskIndex::default(),
+            namer: FrameNamer::new(runtime),
+            stacks: Vec::new(),
+            basis: (Epoch::default(), TaskMode::Running, Vec::new()),
+        }
+    }
+
+    /// The name that `threading` has for each thread that it knows, by thread state.
+    pub fn thread_names(&self, memory: &dyn Memory, walker: &Walker) -> Vec<(Address, String)> {
+        let names = self.objects.ask(memory, |heap| {
+            let (mut by_interpreter, mut names) = (HashMap::new(), Vec::new());
+            for thread in walker.threads() {
+                let known = by_interpreter.entry(thread.interpreter_address);
+                let name = match known.or_insert_with_key(|&it| heap.thread_names(it)) {
+                    Some(known) => known.get(&thread.handle).cloned(),
+                    // That is what `threading` will call it, once it is imported.
+                    None => {
+                        thread.status.contains(Status::MAIN_THREAD).then(|| "MainThread".into())
+                    }
+                };
+                names.extend(name.map(|name| (thread.address, name)));
+            }
+            Some(names)
+        });
+        names.unwrap_or_default()
+    }
+
+    /// The name of the task whose frames are in the sampled stack of the thread at this index.
+    pub fn running_task(
+        &mut self,
+        memory: &dyn Memory,
+        walker: &Walker,
+        thread: usize,
+    ) -> Option<String> {
+        self.age();
+        self.objects.ask(memory, |heap| {
+            let tasks =
+                self.index.running(heap, walker.threads().get(thread)?, walker.frames(thread));
+            heap.task_name(tasks.last()?.0)
+        })
+    }
+
+    /// The running task of each thread that has one and, in [`TaskMode::All`], the suspended tasks
+    /// of its loop. Call it after every sample: a thread that has not run since is not read again.
+    pub fn task_stacks(
+        &mut self,
+        memory: &dyn Memory,
+        walker: &Walker,
+        tables: &mut Tables,
+        mode: TaskMode,
+    ) -> &[TaskStack] {
+        self.age();
+        self.namer.refresh();
+        let threads = walker.threads();
+        let (epoch, last_mode, states) = &mut self.basis;
+        let addresses = || threads.iter().map(|thread| thread.address);
+        let reusable = (*epoch, *last_mode) == (tables.epoch(), mode)
+            && addresses().eq(states.iter().copied());
+        if !reusable {
+            self.basis = (tables.epoch(), mode, addresses().collect());
+        }
+        let changed = |index: usize| !reusable || threads[index].may_have_run;
+        self.stacks.retain(|stack| !changed(stack.thread));
+        self.objects.ask(memory, |heap| {
+            for (index, thread) in threads.iter().enumerate().filter(|(index, _)| changed(*index)) {
+                let running = self.index.running(heap, thread, walker.frames(index));
+                let (namer, seen) = (&mut self.namer, Seen::default());
+                let mut graph = Graph { heap, namer, tables, thread: index, seen };
+                self.stacks.extend(graph.running(thread.stack, &running));
+                if mode == TaskMode::All
+                    && let Some(registry) = self.index.registry(heap, thread)
+                {
+                    graph.suspended(&heap.tasks(&registry, thread.address), &mut self.stacks);
+                }
+            }
+            Some(())
+        });
+        &self.stacks
+    }
+
+    /// The variables of a function's frame that are bound.
+    pub fn locals(&self, memory: &dyn Memory, frame: Address) -> Vec<Local> {
+        let locals = self.objects.ask(memory, |heap| {
+            Some(heap.locals(frame).into_iter().map(|(name, it)| (name, heap.render(it))).collect())
+        });
+        locals.unwrap_or_default()
+    }
+
+    /// The frames of a suspended task's own coroutines, outermost first.
+    pub fn task_frames(&self, memory: &dyn Memory, task: Address) -> Vec<Address> {
+        let chain = self.objects.ask(memory, |heap| heap.chain(task));
+        chain.into_iter().flatten().map(|link| link.frame).collect()
+    }
+
+    /// What the thread at this index waits on. `futex` is where the kernel says that it sleeps.
+    pub fn wait(
+        &self,
+        memory: &dyn Memory,
+        walker: &Walker,
+        thread: usize,
+        futex: Option<Address>,
+    ) -> Option<Wait> {
+        let mut frames: Vec<_> = walker.frames(thread).map(|frame| frame.address).collect();
+        frames.reverse();
+        self.objects.ask(memory, |heap| heap.wait(&frames, futex))
+    }
+
+    fn age(&mut self) {
+        if self.objects.questions.get() == 0 {
+            self.index.forget_interpreters();
+        }
+    }
+}

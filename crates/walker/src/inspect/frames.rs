@@ -1,0 +1,145 @@
+//! Reads the variables and the value stack of a frame, and the chain of a suspended coroutine.
+
+use std::cmp::Ordering;
+
+use stackglass_process::{Address, Memory};
+
+use super::dicts::Table;
+use super::heap::Heap;
+use super::types::Kind;
+
+/// In `co_localspluskinds`: the slot holds a cell, once the function has started.
+const CELL_OR_FREE: u8 = 0x40 | 0x80;
+const MAX_SLOTS: usize = 10_000;
+
+/// A generator or coroutine that is not running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Link {
+    pub(super) generator: Address,
+    pub(super) frame: Address,
+    pub(super) code: Address,
+    /// The slot that holds what it awaits.
+    pub(super) top: Option<Address>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Progress {
+    Waiting(Link),
+    Running,
+    Finished,
+}
+
+impl Heap<'_> {
+    /// The object in a slot. From 3.14 the low bits are a tag, and 3 marks a plain number.
+    fn slot(&self, slot: Address) -> Option<Address> {
+        let word = self.word(slot, 0).filter(|word| word & 3 != 3)?;
+        Some(Address(word & !3)).filter(|object| !object.is_null())
+    }
+
+    pub(super) fn code_of(&self, frame: Address) -> Option<Address> {
+        self.expect(self.slot(frame + self.shared.frame_code)?, Kind::Code)
+    }
+
+    /// The name of each variable of a code object, in slot order, and whether it is in a cell.
+    pub(super) fn variables(&self, code: Address) -> Vec<(Address, bool)> {
+        let layout = self.layout;
+        let names = |offset| self.pointer(code, offset).into_iter().flat_map(|it| self.items(it));
+        let Some(kinds) = layout.code_kinds else {
+            let cells = [layout.code_cell_variables, layout.code_free_variables];
+            let cells = cells.into_iter().flatten().flat_map(names);
+            let plain = names(layout.code_variables).map(|name| (name, false));
+            return plain.chain(cells.map(|name| (name, true))).take(MAX_SLOTS).collect();
+        };
+        let kinds = self.pointer(code, kinds).unwrap_or_default() + self.shared.bytes_data;
+        let in_cell = |index| self.byte(kinds, index).is_some_and(|kind| kind & CELL_OR_FREE != 0);
+        let names = names(layout.code_variables).take(MAX_SLOTS).enumerate();
+        names.map(|(index, name)| (name, in_cell(index))).collect()
+    }
+
+    /// The variables that are bound.
+    pub(super) fn locals(&self, frame: Address) -> Vec<(String, Address)> {
+        let variables = self.code_of(frame).map(|code| self.variables(code)).unwrap_or_default();
+        let local = |(index, (name, in_cell)): (usize, (Address, bool))| {
+            let mut value = self.slot(frame + self.shared.frame_locals + 8 * index)?;
+            if in_cell && self.kind(value)? == Kind::Cell {
+                value = self.field(value, 0)?;
+            }
+            Some((self.name(name)?, value))
+        };
+        variables.into_iter().enumerate().filter_map(local).collect()
+    }
+
+    pub(super) fn globals(&self, frame: Address) -> Option<Table> {
+        self.dict(self.pointer(frame, self.layout.frame_globals)?)
+    }
+
+    /// The value stack follows the variables.
+    fn stack_start(&self, frame: Address, code: Address) -> Option<Address> {
+        if let Some(field) = self.shared.frame_value_stack {
+            return self.pointer(frame, field);
+        }
+        let variables = self.size(self.pointer(code, self.layout.code_variables)?)?;
+        Some(frame + self.shared.frame_locals + variables.wrapping_mul(8))
+    }
+
+    /// Whatever lies in a running frame's value stack. The frame does not say how much of it is
+    /// in use, so some of these objects may be long gone.
+    pub(super) fn operands(&self, frame: Address) -> Option<impl Iterator<Item = Address>> {
+        let code = self.code_of(frame)?;
+        let stack = self.stack_start(frame, code)?;
+        let size = self.memory.read_u32(code + self.shared.code_stack_size).ok()? as usize;
+        Some((0..size.min(MAX_SLOTS)).filter_map(move |index| self.slot(stack + 8 * index)))
+    }
+
+    /// The generator behind an awaitable.
+    pub(super) fn generator(&self, mut awaitable: Address) -> Option<Address> {
+        // `anext(items, default)` wraps the wrapper of an asynchronous generator.
+        for _ in 0..3 {
+            match self.kind(awaitable)? {
+                Kind::Generator => return Some(awaitable),
+                Kind::AwaitWrapper => awaitable = self.field(awaitable, 0)?,
+                _ => break,
+            }
+        }
+        None
+    }
+
+    pub(super) fn frame_of(&self, generator: Address) -> Option<Address> {
+        match self.layout.generator_frame_pointer {
+            Some(field) => self.pointer(generator, field),
+            None => Some(generator + self.shared.generator_frame?),
+        }
+    }
+
+    pub(super) fn progress(&self, generator: Address) -> Option<Progress> {
+        let (layout, shared) = (self.layout, self.shared);
+        let Some(frame) = self.frame_of(generator) else {
+            return Some(Progress::Finished);
+        };
+        let state = match shared.generator_state {
+            Some(field) => self.byte(generator, field)?,
+            None => self.byte(frame, shared.frame_state?)?,
+        };
+        match (state as i8).cmp(&(shared.state_executing as i8)) {
+            Ordering::Equal => return Some(Progress::Running),
+            Ordering::Greater => return Some(Progress::Finished),
+            Ordering::Less => {}
+        }
+        let code = self.code_of(frame)?;
+        let start = self.stack_start(frame, code)?;
+        let slots = |field| Some(8 * self.memory.read_u32(frame + field).ok()? as usize);
+        let end = match (layout.frame_stack_end, layout.frame_stack_depth) {
+            (Some(field), _) => self.pointer(frame, field)?,
+            (_, Some(field)) => start + slots(field)?,
+            _ => frame + shared.frame_locals + slots(shared.frame_stack_top?)?,
+        };
+        // From 3.15 a slot for an index lies above what is awaited.
+        let top = end + (if self.minor() >= 15 { 16usize } else { 8 }).wrapping_neg();
+        Some(Progress::Waiting(Link { generator, frame, code, top: (top >= start).then_some(top) }))
+    }
+
+    /// The generator that a link awaits.
+    pub(super) fn awaited(&self, link: &Link) -> Option<Address> {
+        self.generator(self.slot(link.top?)?)
+    }
+}

@@ -1,0 +1,145 @@
+//! Reads asyncio's tasks and futures, both the C ones and the pure Python ones.
+//!
+//! `TaskObj` is in no header, and its `FutureObj` part has grown in patch releases. So a task's
+//! own fields are found from the size that the target gives for its `Future` type.
+
+use stackglass_process::Address;
+
+use super::heap::Heap;
+use super::types::Kind;
+
+// The fields that follow a future's header.
+const LOOP: usize = 0;
+const FIRST_CALLBACK: usize = 1;
+const MORE_CALLBACKS: usize = 3;
+
+// Offsets from `task_fut_waiter`, the first pointer that a task adds to a future.
+const COROUTINE: usize = 8;
+const NAME: usize = 16;
+const LIST_NODE: usize = 32;
+
+/// How many callbacks and futures are followed in search of one task's waiters.
+const MAX_STEPS: usize = 1000;
+
+/// The variables in which `gather`, `shield` and `wait` keep the future that their caller awaits.
+const OUTER_FUTURES: [&str; 2] = ["outer", "waiter"];
+
+impl Heap<'_> {
+    /// The size of `_asyncio.Future`, given `_asyncio.Task`.
+    fn future_size(&self, task_type: Address) -> Option<usize> {
+        let future_type = self.pointer(task_type, self.layout.type_base)?;
+        self.word(future_type, self.layout.type_size).map(|size| size as usize)
+    }
+
+    fn task_fields(&self, task_type: Address) -> Option<usize> {
+        // From 3.13 a word of flags comes first.
+        self.future_size(task_type)?.checked_add(if self.minor() >= 13 { 8 } else { 0 })
+    }
+
+    /// Where a task's entry in its thread's list lies, from 3.14.
+    pub(super) fn task_node_offset(&self, task_type: Address) -> Option<usize> {
+        self.task_fields(task_type)?.checked_add(LIST_NODE)
+    }
+
+    fn task_field(&self, task: Address, offset: usize, attribute: &str) -> Option<Address> {
+        match self.type_of(task)? {
+            class if class.kind == Kind::Task => {
+                self.pointer(task + self.task_fields(class.base)?, offset)
+            }
+            _ => self.attribute(task, attribute),
+        }
+    }
+
+    pub(super) fn task_coroutine(&self, task: Address) -> Option<Address> {
+        self.task_field(task, COROUTINE, "_coro")
+    }
+
+    pub(super) fn task_name(&self, task: Address) -> Option<String> {
+        let name = self.task_field(task, NAME, "_name")?;
+        // From 3.12 a default name is kept as its number until someone asks for it.
+        self.name(name).or_else(|| Some(format!("Task-{}", self.int(name)?)))
+    }
+
+    pub(super) fn task_loop(&self, task: Address) -> Option<Address> {
+        match self.kind(task)? {
+            Kind::Task => self.field(task, LOOP),
+            _ => self.attribute(task, "_loop"),
+        }
+    }
+
+    /// The tasks that wait for this one, each once.
+    pub(super) fn waiters(&self, task: Address) -> Vec<Address> {
+        let mut waiters = self.declared_waiters(task).unwrap_or_default();
+        let (mut pending, mut steps) = (vec![task], 0..MAX_STEPS);
+        while let Some(future) = pending.pop() {
+            for (callback, _) in self.callbacks(future).zip(&mut steps) {
+                match self.woken_task(callback) {
+                    Some(task) => waiters.push(task),
+                    None => pending.extend(self.resolved_future(callback)),
+                }
+            }
+        }
+        waiters.sort_unstable();
+        waiters.dedup();
+        waiters.retain(|&waiter| waiter != task && self.task_coroutine(waiter).is_some());
+        waiters
+    }
+
+    /// From 3.14, libraries can name a task's waiters with `asyncio.future_add_to_awaited_by`.
+    fn declared_waiters(&self, task: Address) -> Option<Vec<Address>> {
+        let class = self.type_of(task).filter(|it| it.kind == Kind::Task && self.minor() >= 14)?;
+        let waiters = self.pointer(task, self.future_size(class.base)?.checked_sub(16)?)?;
+        Some(match self.kind(waiters)? {
+            Kind::Set => self.items(waiters).take(MAX_STEPS).collect(),
+            _ => vec![waiters],
+        })
+    }
+
+    fn callbacks(&self, future: Address) -> impl Iterator<Item = Address> {
+        let (first, more) = match self.kind(future) {
+            Some(Kind::Future | Kind::Task) => {
+                (self.field(future, FIRST_CALLBACK), self.field(future, MORE_CALLBACKS))
+            }
+            _ => (None, self.attribute(future, "_callbacks")),
+        };
+        // The list holds pairs of a callback and its context.
+        let pairs = more.into_iter().flat_map(|list| self.items(list)).take(MAX_STEPS);
+        first.into_iter().chain(pairs.filter_map(|pair| self.items(pair).next()))
+    }
+
+    /// The task that a callback wakes, directly or as the owner of a `TaskGroup`.
+    fn woken_task(&self, callback: Address) -> Option<Address> {
+        match self.kind(callback)? {
+            Kind::TaskWakeup => self.field(callback, 0),
+            Kind::Builtin => self.expect(self.field(callback, 1)?, Kind::Task),
+            Kind::Method => {
+                let owner = self.field(callback, 1)?;
+                let is_task = || self.attribute(owner, "_fut_waiter").map(|_| owner);
+                self.attribute(owner, "_parent_task").or_else(is_task)
+            }
+            _ => None,
+        }
+    }
+
+    /// The future that a callback completes.
+    fn resolved_future(&self, callback: Address) -> Option<Address> {
+        let layout = self.layout;
+        match self.kind(callback)? {
+            // `wait_for` adds `partial(_release_waiter, waiter)`, up to 3.11.
+            Kind::Partial => {
+                let function = self.expect(self.field(callback, 0)?, Kind::Function)?;
+                self.is_text(self.pointer(function, layout.function_name)?, "_release_waiter")
+                    .then(|| self.items(self.field(callback, 1)?).next())?
+            }
+            Kind::Function => {
+                let closure = self.pointer(callback, layout.function_closure)?;
+                let variables = self.variables(self.pointer(callback, self.shared.function_code)?);
+                let free = variables.get(variables.len().checked_sub(self.size(closure)?)?..)?;
+                let is_outer = |name| OUTER_FUTURES.iter().any(|outer| self.is_text(name, outer));
+                let mut cells = free.iter().zip(self.items(closure));
+                self.field(cells.find(|((name, _), _)| is_outer(*name))?.1, 0)
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Writes an object much as `repr` would, within a fixed length and with no code run.
+
+use std::fmt::Write;
+
+use stackglass_process::{Address, Memory};
+
+use super::heap::Heap;
+use super::types::Kind;
+
+const MAX_TEXT: usize = 80;
+const MAX_ITEMS: usize = 8;
+const MAX_DEPTH: usize = 3;
+/// No further item is begun once a rendering is this long.
+const MAX_LENGTH: usize = 200;
+
+const UNREADABLE: &str = "<unreadable>";
+
+impl Heap<'_> {
+    pub(super) fn render(&self, object: Address) -> String {
+        let mut writer = Writer { heap: self, text: String::new() };
+        writer.value(object, 0);
+        writer.text
+    }
+}
+
+struct Writer<'a> {
+    heap: &'a Heap<'a>,
+    text: String,
+}
+
+impl Writer<'_> {
+    fn value(&mut self, object: Address, depth: usize) {
+        let start = self.text.len();
+        if self.try_value(object, depth).is_none() {
+            self.text.truncate(start);
+            self.text.push_str(UNREADABLE);
+        }
+    }
+
+    fn try_value(&mut self, object: Address, depth: usize) -> Option<()> {
+        let (heap, layout) = (self.heap, self.heap.layout);
+        let class = heap.type_of(object)?;
+        let name = class.name.rsplit('.').next().unwrap_or_default();
+        let text = match class.kind {
+            Kind::None => "None".to_owned(),
+            Kind::Bool => if heap.int(object)? == 0 { "False" } else { "True" }.to_owned(),
+            Kind::Type => format!("<class '{}'>", heap.type_name(object)?),
+            Kind::Module => format!("<module {}>", heap.name(heap.attribute(object, "__name__")?)?),
+            Kind::Function => format!("<function {}>", function_name(heap, object)?),
+            Kind::Builtin => {
+                format!(
+                    "<built-in {}>",
+                    heap.c_string(heap.pointer(heap.field(object, 0)?, 0)?, MAX_TEXT)?
+                )
+            }
+            Kind::Method => match function_name(heap, heap.field(object, 0)?) {
+                Some(function) => format!("<method {function}>"),
+                None => "<method>".to_owned(),
+            },
+            Kind::Exception => {
+                self.text.push_str(name);
+                let arguments = heap.items(heap.pointer(object, layout.exception_args)?);
+                self.list(["(", ")"], arguments, depth, Self::value);
+                return Some(());
+            }
+            kind if is_data(kind) => {
+                let plain = class.address == class.base
+                    && !matches!(name, "bytearray" | "frozenset" | "frozendict")
+                    && (kind != Kind::Set || heap.items(object).next().is_some());
+                if !plain {
+                    write!(self.text, "{name}(").ok()?;
+                }
+                self.data(object, kind, depth)?;
+                if plain { "" } else { ")" }.to_owned()
+            }
+            _ => {
+                write!(self.text, "<{name} at {object:?}").ok()?;
+                let mut attributes = heap.attributes(object).peekable();
+                if depth == 0 && attributes.peek().is_some() {
+                    self.list([": ", ""], attributes, depth, |this, (name, value), depth| {
+                        this.text.extend(name.chars().take(MAX_TEXT).chain(['=']));
+                        this.value(value, depth);
+                    });
+                }
+                ">".to_owned()
+            }
+        };
+        self.text.push_str(&text);
+        Some(())
+    }
+
+    fn data(&mut self, object: Address, kind: Kind, depth: usize) -> Option<()> {
+        let heap = self.heap;
+        let float = |offset| heap.word(object, heap.layout.header + offset).map(f64::from_bits);
+        match kind {
+            Kind::Int => match heap.int(object) {
+                Some(number) => write!(self.text, "{number}").ok()?,
+                None => {
+                    let bits = heap.int_shape(object)?.1.saturating_mul(30);
+                    write!(self.text, "<int of about {bits} bits>").ok()?;
+                }
+            },
+            Kind::Float => self.text.push_str(&format!("{:?}", float(0)?).to_lowercase()),
+            Kind::Complex => write!(self.text, "({}{:+}j)", float(0)?, float(8)?).ok()?,
+            Kind::Str => {
+                let text = heap.text(object, MAX_TEXT)?;
+                self.quoted(text.chars(), heap.size(object)?, false);
+            }
+            Kind::Bytes => self.bytes(object + heap.shared.bytes_data, heap.size(object)?)?,
+            Kind::ByteArray => {
+                let start = heap.word(object, heap.layout.bytearray_start)?;
+                self.bytes(Address(start), heap.size(object)?)?;
+            }
+            Kind::Tuple => {
+                let close = if heap.size(object)? == 1 { ",)" } else { ")" };
+                self.list(["(", close], heap.items(object), depth, Self::value);
+            }
+            Kind::List => self.list(["[", "]"], heap.items(object), depth, Self::value),
+            Kind::Set if heap.items(object).next().is_none() => {}
+            Kind::Set => self.list(["{", "}"], heap.items(object), depth, Self::value),
+            _ => {
+                let entries = heap.entries(Some(heap.dict(object)?));
+                self.list(["{", "}"], entries, depth, |this, (key, value), depth| {
+                    this.value(key, depth);
+                    this.text.push_str(": ");
+                    this.value(value, depth);
+                });
+            }
+        }
+        Some(())
+    }
+
+    fn list<T>(
+        &mut self,
+        [open, close]: [&str; 2],
+        items: impl Iterator<Item = T>,
+        depth: usize,
+        mut write: impl FnMut(&mut Self, T, usize),
+    ) {
+        self.text.push_str(open);
+        for (index, item) in items.enumerate() {
+            if index > 0 {
+                self.text.push_str(", ");
+            }
+            if index == MAX_ITEMS || depth == MAX_DEPTH || self.text.len() > MAX_LENGTH {
+                self.text.push_str("...");
+                break;
+            }
+            write(self, item, depth + 1);
+        }
+        self.text.push_str(close);
+    }
+
+    fn bytes(&mut self, start: Address, len: usize) -> Option<()> {
+        let mut bytes = vec![0; len.min(MAX_TEXT)];
+        if len > 0 {
+            self.heap.memory.read(start, &mut bytes).ok()?;
+        }
+        self.text.push('b');
+        self.quoted(bytes.into_iter().map(char::from), len, true);
+        Some(())
+    }
+
+    fn quoted(&mut self, characters: impl Iterator<Item = char>, len: usize, ascii: bool) {
+        self.text.push('\'');
+        for character in characters {
+            match character {
+                '\'' | '\\' | '\n' | '\r' | '\t' => self.text.extend(character.escape_default()),
+                _ if character.is_control() || (ascii && !character.is_ascii()) => {
+                    self.text.push_str(&format!("\\x{:02x}", u32::from(character)));
+                }
+                _ => self.text.push(character),
+            }
+        }
+        self.text.push('\'');
+        if len > MAX_TEXT {
+            self.text.push_str(&format!("... ({len} long)"));
+        }
+    }
+}
+
+fn is_data(kind: Kind) -> bool {
+    use Kind::{ByteArray, Bytes, Complex, Dict, Float, Int, List, Set, Str, Tuple};
+    matches!(kind, Int | Float | Complex | Str | Bytes | ByteArray | Tuple | List | Set | Dict)
+}
+
+fn function_name(heap: &Heap<'_>, function: Address) -> Option<String> {
+    let name = heap.pointer(heap.expect(function, Kind::Function)?, heap.layout.function_name)?;
+    heap.text(name, MAX_TEXT)
+}

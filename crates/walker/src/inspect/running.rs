@@ -1,0 +1,91 @@
+//! Tells which task a sampled coroutine belongs to.
+//!
+//! A step can be over by the time we ask the thread for its current task, so a task counts only
+//! if its coroutine is one that the sampled stack holds.
+
+use hashbrown::HashMap;
+use stackglass_process::Address;
+
+use super::heap::Heap;
+use super::loops::Registry;
+use crate::{RawFrame, ThreadSample};
+
+const MAX_REMEMBERED: usize = 1 << 17;
+/// The reads that each question may spend, on average, on listing every task to find one.
+const SEARCH_ALLOWANCE: usize = 500;
+
+#[derive(Default)]
+pub(super) struct TaskIndex {
+    /// By the interpreter's address.
+    registries: HashMap<Address, Registry>,
+    /// Guesses, by the coroutine's address.
+    tasks: HashMap<Address, Address>,
+    /// The reads that the last search took and that are not yet paid off.
+    debt: usize,
+}
+
+impl TaskIndex {
+    pub(super) fn forget_interpreters(&mut self) {
+        self.registries.clear();
+    }
+
+    /// `None` unless the thread is running an event loop.
+    pub(super) fn registry(&mut self, heap: &Heap<'_>, thread: &ThreadSample) -> Option<Registry> {
+        heap.running_loop(thread.address)?;
+        let interpreter = thread.interpreter_address;
+        if !self.registries.contains_key(&interpreter) {
+            self.registries.insert(interpreter, heap.registry(interpreter)?);
+        }
+        self.registries.get(&interpreter).copied()
+    }
+
+    /// The tasks in a stack, outermost first, each with the frame of its coroutine. There is more
+    /// than one while a task starts another eagerly.
+    pub(super) fn running(
+        &mut self,
+        heap: &Heap<'_>,
+        thread: &ThreadSample,
+        frames: impl Iterator<Item = RawFrame>,
+    ) -> Vec<(Address, RawFrame)> {
+        self.debt = self.debt.saturating_sub(SEARCH_ALLOWANCE);
+        let (mut tasks, mut in_coroutine) = (Vec::new(), false);
+        for frame in frames {
+            let awaited = in_coroutine && !(frame.entry && heap.minor() >= 12);
+            in_coroutine = frame.generator.is_some();
+            if !awaited {
+                tasks.extend(self.owner(heap, thread, &frame).map(|task| (task, frame)));
+            }
+        }
+        tasks
+    }
+
+    fn owner(
+        &mut self,
+        heap: &Heap<'_>,
+        thread: &ThreadSample,
+        frame: &RawFrame,
+    ) -> Option<Address> {
+        let coroutine = frame.generator?;
+        let registry = self.registry(heap, thread)?;
+        let owns = |&task: &Address| heap.still_runs(task, frame);
+        let guess = self.tasks.get(&coroutine).copied().filter(owns);
+        let found = guess.or_else(|| heap.current_task(&registry, thread.address).filter(owns));
+        if found.is_some() || self.debt > 0 || heap.type_of(coroutine)?.name != "coroutine" {
+            return found;
+        }
+        let before = heap.memory.reads();
+        let tasks = heap.tasks(&registry, thread.address).into_iter().take(MAX_REMEMBERED);
+        self.tasks.clear();
+        self.tasks.extend(tasks.filter_map(|task| Some((heap.task_coroutine(task)?, task))));
+        self.debt = heap.memory.reads() - before;
+        self.tasks.get(&coroutine).copied().filter(owns)
+    }
+}
+
+impl Heap<'_> {
+    /// Whether the task's coroutine is the frame's. Its address alone may have been reused.
+    pub(super) fn still_runs(&self, task: Address, frame: &RawFrame) -> bool {
+        let coroutine = self.task_coroutine(task).filter(|&it| Some(it) == frame.generator);
+        coroutine.and_then(|it| self.code_of(self.frame_of(it)?)) == Some(frame.code)
+    }
+}
