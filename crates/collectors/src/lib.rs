@@ -10,6 +10,7 @@ mod owner;
 mod profile;
 mod sources;
 mod tally;
+pub mod text;
 mod tree;
 
 pub use compare::{Noise, match_functions};

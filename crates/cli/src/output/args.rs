@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use stackglass_collectors::text::{Layout, Order};
 
 use super::Origin;
 use super::format::Format;
@@ -67,13 +68,13 @@ pub(crate) struct Args {
     pub(super) no_source: bool,
     /// The order of rows [default: cumtime in the summary, nsamples with --pstats]
     #[arg(long, value_enum)]
-    pub(super) sort: Option<Sort>,
+    sort: Option<Sort>,
     /// The most rows to print [default: 10 in the summary, 15 with --pstats]
     #[arg(short, long, value_name = "ROWS")]
-    pub(super) limit: Option<usize>,
+    limit: Option<usize>,
     /// Print the table of functions alone
     #[arg(long)]
-    pub(super) no_summary: bool,
+    no_summary: bool,
     /// Report a task step or callback that holds an event loop for longer than this, such as 20ms
     /// or 0.5s. A bare number is milliseconds [default: 50ms]
     #[arg(long, value_name = "TIME", value_parser = parse_threshold)]
@@ -81,7 +82,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Sort {
+enum Sort {
     Nsamples,
     Tottime,
     Cumtime,
@@ -106,6 +107,18 @@ impl Args {
         self.live
     }
 
+    pub(super) fn layout(&self) -> Layout {
+        let order = self.sort.map(|sort| match sort {
+            Sort::Nsamples | Sort::SamplePct => Order::OwnSamples,
+            Sort::NsamplesCumul | Sort::CumulPct => Order::TotalSamples,
+            Sort::Tottime => Order::OwnTime,
+            Sort::Cumtime => Order::TotalTime,
+            Sort::Name => Order::Name,
+        });
+        let (sections, source) = (!self.no_summary, !self.no_source);
+        Layout { order, limit: self.limit, sections, source, ..Layout::default() }
+    }
+
     /// The format, unless some flag would have no effect on it.
     pub(super) fn validate(&self, origin: Origin<'_>) -> Result<Format, UsageError> {
         let format = self.format()?;
@@ -118,8 +131,7 @@ impl Args {
                  without -o; this format has no rows to shape",
             ),
             (
-                self.stall_threshold.is_some()
-                    && !matches!(format, Format::Summary | Format::Flamegraph),
+                self.stall_threshold.is_some() && !format.shows_stalls(),
                 "--stall-threshold applies to the summary and --flamegraph; for a recording, give \
                  it to `replay`",
             ),
@@ -136,11 +148,11 @@ impl Args {
                 "--heatmap writes a folder, which cannot go to stdout; give -o a folder",
             ),
             (
-                to_stdout && !format.is_text() && matches!(origin, Origin::Process(_)),
+                to_stdout && !format.is_text() && matches!(origin, Origin::Process { .. }),
                 "--per-process writes a file for each process, so it cannot go to stdout",
             ),
             (
-                self.live && matches!(origin, Origin::Process(_)),
+                self.live && matches!(origin, Origin::Process { .. }),
                 "--live shows all processes in one view; leave out --per-process",
             ),
             (

@@ -18,7 +18,7 @@ pub(super) struct Destination {
     place: Place,
     format: Format,
     /// The pid of a default name, when it is not the target's.
-    pid: Option<u32>,
+    pid: Option<String>,
 }
 
 enum Place {
@@ -31,12 +31,19 @@ enum Place {
 impl Destination {
     /// Fails now if the output could not be written later.
     pub(super) fn open(given: Option<&Path>, format: Format, origin: Origin<'_>) -> Result<Self> {
-        let place = match (given, origin) {
+        let pid = match origin {
+            Origin::Live => None,
+            Origin::Process { pid, nth: ..=1 } => Some(pid.to_string()),
+            Origin::Process { pid, nth } => Some(format!("{pid}_{nth}")),
+            Origin::Replay(_) => Some(std::process::id().to_string()),
+        };
+        let suffix = pid.as_deref().filter(|_| matches!(origin, Origin::Process { .. }));
+        let place = match (given, suffix) {
             (None, _) if format.is_text() => Place::Stdout,
             (None, _) => Place::Within(PathBuf::new()),
             (Some(path), _) if path == Path::new("-") => Place::Stdout,
             (Some(path), _) if holds_output(path, format) => Place::Within(path.to_owned()),
-            (Some(path), Origin::Process(pid)) => Place::Path(with_pid(path, pid)),
+            (Some(path), Some(pid)) => Place::Path(with_pid(path, pid)),
             (Some(path), _) => Place::Path(path.to_owned()),
         };
         match &place {
@@ -48,17 +55,13 @@ impl Destination {
                     .with_context(|| format!("cannot write {}", path.display()))?;
             }
         }
-        let pid = match origin {
-            Origin::Live => None,
-            Origin::Process(pid) => Some(pid),
-            Origin::Replay(_) => Some(std::process::id()),
-        };
         Ok(Self { place, format, pid })
     }
 
     /// `None` stands for stdout.
     pub(super) fn path(&self, facts: &Facts) -> Option<PathBuf> {
-        let pid = self.pid.or(facts.pid).unwrap_or_else(std::process::id);
+        let target = || facts.pid.unwrap_or_else(std::process::id).to_string();
+        let pid = &self.pid.clone().unwrap_or_else(target);
         match &self.place {
             Place::Stdout => None,
             Place::Path(path) => Some(path.clone()),
@@ -135,7 +138,7 @@ fn holds_output(path: &Path, format: Format) -> bool {
 }
 
 /// `out.pb.gz` becomes `out_PID.pb.gz`.
-fn with_pid(path: &Path, pid: u32) -> PathBuf {
+fn with_pid(path: &Path, pid: &str) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let ending = Format::of_name(path).map(|(_, length)| name.len() - length);
     let dot = ending.or(name.rfind('.')).unwrap_or(name.len());

@@ -71,7 +71,7 @@ impl Format {
         self.words().0
     }
 
-    pub(super) fn default_name(self, pid: u32) -> String {
+    pub(super) fn default_name(self, pid: &str) -> String {
         let (_, stem, extension) = self.words();
         format!("{stem}_{pid}{extension}")
     }
@@ -83,6 +83,10 @@ impl Format {
 
     pub(super) const fn is_html(self) -> bool {
         matches!(self, Self::Flamegraph | Self::DiffFlamegraph | Self::Heatmap)
+    }
+
+    pub(super) const fn shows_stalls(self) -> bool {
+        matches!(self, Self::Summary | Self::Flamegraph | Self::DiffFlamegraph)
     }
 
     pub(super) const fn needs_timeline(self) -> bool {

@@ -1,12 +1,15 @@
 //! Where samples end up: the output flags, and the sink that carries them out.
 
 mod args;
+mod baseline;
+mod convert;
 mod destination;
 mod format;
 mod html;
 mod live;
 pub(crate) mod recording;
 mod report;
+pub(crate) mod terminal;
 
 use std::path::PathBuf;
 
@@ -14,9 +17,12 @@ use anyhow::{Context, Result};
 use stackglass_model::{Batch, Facts, Sink, StreamError};
 
 pub(crate) use self::args::Args;
+pub(crate) use self::baseline::Baseline;
+pub(crate) use self::convert::FileFormat;
 use self::destination::Destination;
 use self::format::Format;
 use self::live::Live;
+pub(crate) use self::live::Relay;
 use self::recording::{Compression, Recording};
 use self::report::Report;
 use crate::messages::say;
@@ -25,8 +31,12 @@ use crate::messages::say;
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {
     Live,
-    /// One of several live processes, each with an output of its own.
-    Process(u32),
+    /// One of several live processes, each with an output of its own. It is the `nth` with its pid,
+    /// counting from 1.
+    Process {
+        pid: u32,
+        nth: u32,
+    },
     /// These files, or the files in these folders.
     Replay(&'a [PathBuf]),
 }
@@ -50,9 +60,9 @@ impl Output {
         let destination = Destination::open(args.output.as_deref(), format, origin)?;
         let body = match format {
             Format::Binary => Body::Recording(args.compression.unwrap_or(Compression::Auto), None),
-            _ => Body::Report(Box::new(Report::open(args, format, origin)?)),
+            _ => Body::Report(Box::new(Report::open(args, format)?)),
         };
-        let live = args.is_live().then(Live::open).transpose()?;
+        let live = args.is_live().then(|| Live::open(!args.no_source)).transpose()?;
         Ok(Self { destination, body, live })
     }
 
@@ -68,11 +78,14 @@ impl Output {
     /// Completes the output and says where it is. Returns the facts with its own losses added.
     pub(crate) fn finish(self, facts: &Facts) -> Result<Facts> {
         // A terminal that has gone away must not cost the user the profile.
-        if let Some(Err(error)) = self.live.map(|live| live.finish(facts)) {
+        if let Some(Err(error)) = self.live.map(Live::finish) {
             say(format_args!("the live view failed: {error:#}"));
         }
         match self.body {
-            Body::Report(report) => report.finish(&self.destination, facts),
+            Body::Report(report) => {
+                let facts = report.complete(facts);
+                report.finish(&self.destination, &facts).map(|()| facts)
+            }
             Body::Recording(compression, recording) => {
                 let recording =
                     recording.map_or_else(|| record(&self.destination, compression, facts), Ok)?;
@@ -92,7 +105,7 @@ fn record(to: &Destination, compression: Compression, facts: &Facts) -> Result<B
 impl Sink for Output {
     fn accept(&mut self, batch: &Batch<'_>) -> Result<(), StreamError> {
         match &mut self.body {
-            Body::Report(report) => report.profile.accept(batch)?,
+            Body::Report(report) => report.accept(batch)?,
             Body::Recording(_, Some(recording)) => recording.accept(batch)?,
             Body::Recording(compression, unopened) => {
                 let recording = record(&self.destination, *compression, batch.facts)?;

@@ -1,60 +1,128 @@
 //! Every output that is made from a profile once the samples have all come.
 
 use std::fs;
+use std::io::Write;
 
 use anyhow::{Context, Result, bail};
+use stackglass_collectors::text::{self, Layout};
 use stackglass_collectors::{Profile, export};
-use stackglass_model::Facts;
+use stackglass_model::{Batch, Facts, Sink, StreamError};
 
+use super::Args;
+use super::baseline::Baseline;
 use super::destination::Destination;
 use super::format::Format;
 use super::html::{self, Page};
-use super::{Args, Origin, recording};
+use super::terminal;
+use crate::messages::say;
+
+const STALL_THRESHOLD: u64 = 50_000;
 
 pub(super) struct Report {
-    pub(super) profile: Profile,
-    baseline: Option<(Profile, Facts)>,
+    profile: Profile,
+    baseline: Option<Baseline>,
     format: Format,
-    args: Args,
+    layout: Layout,
+    browser: bool,
 }
 
 impl Report {
-    pub(super) fn open(args: &Args, format: Format, _: Origin<'_>) -> Result<Self> {
+    /// With no source, and the default of every other flag.
+    pub(super) fn new(format: Format, stall_threshold: Option<u64>) -> Result<Self> {
         let mut profile = Profile::default();
         if format.needs_timeline() {
             profile = profile.with_timeline()?;
         }
-        let baseline = args.diff_flamegraph.as_deref().map(|path| {
-            let mut profile = Profile::default();
-            recording::read(path, &mut profile).map(|facts| (profile, facts))
-        });
-        Ok(Self { profile, baseline: baseline.transpose()?, format, args: args.clone() })
+        if format.shows_stalls() {
+            profile = profile.with_diagnosis(stall_threshold.unwrap_or(STALL_THRESHOLD));
+        }
+        let layout = Layout { source: false, ..Layout::default() };
+        Ok(Self { profile, baseline: None, format, layout, browser: false })
     }
 
-    pub(super) fn finish(self, to: &Destination, facts: &Facts) -> Result<Facts> {
-        let profile = &self.profile;
-        let facts = &profile.complete(facts);
-        let baseline = self.baseline.as_ref().map(|(profile, facts)| (profile, facts));
-        let page = Page { profile, facts, baseline, source: !self.args.no_source };
-        match self.format {
-            Format::Flamegraph | Format::DiffFlamegraph => {
-                to.write(facts, |out| html::flamegraph(&page, out))?;
+    pub(super) fn open(args: &Args, format: Format) -> Result<Self> {
+        Ok(Self {
+            baseline: args.diff_flamegraph.as_deref().map(Baseline::read).transpose()?,
+            layout: args.layout(),
+            browser: args.browser,
+            ..Self::new(format, args.stall_threshold)?
+        })
+    }
+
+    /// The source's facts, with the report's own losses added.
+    pub(super) fn complete(&self, facts: &Facts) -> Facts {
+        self.profile.complete(facts)
+    }
+
+    pub(super) fn finish(self, to: &Destination, facts: &Facts) -> Result<()> {
+        if let Some(baseline) = &self.baseline {
+            baseline.check_mode(facts)?;
+            baseline.warn_of_capture(facts);
+        }
+        let mut path = to.path(facts);
+        match (self.format, &mut path) {
+            (Format::Heatmap, Some(path)) => {
+                let made = fs::create_dir_all(&path);
+                made.with_context(|| format!("cannot make the folder {}", path.display()))?;
+                html::heatmap(&self.page(facts), path)?;
+                path.push("index.html");
             }
-            Format::Heatmap => {
-                let folder = to.path(facts).context("a heat map needs a folder")?;
-                fs::create_dir_all(&folder)?;
-                html::heatmap(&page, &folder)?;
+            (format, None) if format.is_text() => {
+                let layout = Layout { width: terminal::width(), ..self.layout };
+                terminal::print(&self.text(facts, &layout))?;
             }
-            Format::Collapsed | Format::Summary => {
-                to.write(facts, |out| Ok(export::collapsed(profile, facts, out)?))?;
-            }
-            _ => bail!("this format is not built yet"),
+            _ => to.write(facts, |out| self.write(facts, out))?,
+        }
+        // The summary says this itself.
+        if self.format != Format::Summary || path.is_some() {
+            text::scarcity(&self.profile, facts).into_iter().for_each(say);
         }
         to.announce(facts);
-        if let Some(path) = to.path(facts).filter(|_| self.args.browser) {
-            let is_folder = self.format == Format::Heatmap;
-            html::open_in_browser(&if is_folder { path.join("index.html") } else { path });
+        if let Some(path) = path.filter(|_| self.browser) {
+            html::open_in_browser(&path);
         }
-        Ok(facts.clone())
+        Ok(())
+    }
+
+    /// Writes a format that is one file.
+    pub(super) fn write(&self, facts: &Facts, out: &mut dyn Write) -> Result<()> {
+        let export = match self.format {
+            Format::Summary | Format::Table => {
+                return Ok(write!(out, "{}", terminal::plain(&self.text(facts, &self.layout)))?);
+            }
+            Format::Flamegraph | Format::DiffFlamegraph => {
+                return html::flamegraph(&self.page(facts), out);
+            }
+            Format::Heatmap | Format::Binary => bail!("a {} is not a stream", self.format.noun()),
+            Format::Pstats => export::pstats,
+            Format::Collapsed => export::collapsed,
+            Format::Gecko => export::gecko,
+            Format::Jsonl => export::jsonl,
+            Format::Speedscope => export::speedscope,
+            Format::Pprof => export::pprof,
+            Format::ChromeTrace => export::chrome_trace,
+            Format::Svg => export::svg,
+        };
+        Ok(export(&self.profile, facts, out)?)
+    }
+
+    fn text(&self, facts: &Facts, layout: &Layout) -> String {
+        match self.format {
+            Format::Table => text::table(&self.profile, layout),
+            _ => text::summary(&self.profile, facts, layout),
+        }
+    }
+
+    fn page<'a>(&'a self, facts: &'a Facts) -> Page<'a> {
+        let baseline = self.baseline.as_ref().map(|it| (&it.profile, &it.facts));
+        Page { profile: &self.profile, facts, baseline, source: self.layout.source }
+    }
+}
+
+impl Sink for Report {
+    fn accept(&mut self, batch: &Batch<'_>) -> Result<(), StreamError> {
+        // A mismatch is said at the first batch, and not at the end of a long run.
+        self.baseline.iter().try_for_each(|baseline| baseline.check_mode(batch.facts))?;
+        self.profile.accept(batch)
     }
 }

@@ -46,7 +46,7 @@ impl Importer {
         let marker =
             tables.intern_named(FrameKind::Truncated, Frame::NO_FILE, "<folded>", Location::NONE);
         while !grow
-            && tables.depth(callers) > 0
+            && tables.find_stack(callers, marker).is_none()
             && let Some((parent, _)) = tables.pop(callers)
         {
             callers = parent;
@@ -68,7 +68,7 @@ impl Importer {
                 let frame = self.frame(from, frame, grow).ok_or(stack)?;
                 stack = match grow {
                     true => self.tables.push(stack, frame),
-                    false => self.tables.push(stack, frame),
+                    false => self.tables.find_stack(stack, frame).ok_or(stack)?,
                 };
             }
             self.stacks[id.index()] = Some(stack);
@@ -85,8 +85,8 @@ impl Importer {
                 let (file, name) = (tables.intern_string(file), tables.intern_string(name));
                 Some(tables.intern_frame(Frame { file, name, ..frame }))
             } else {
-                let (file, name) = (tables.intern_string(file), tables.intern_string(name));
-                Some(tables.intern_frame(Frame { file, name, ..frame }))
+                let (file, name) = (tables.find_string(file)?, tables.find_string(name)?);
+                tables.find_frame(&Frame { file, name, ..frame })
             };
         }
         *copy

@@ -1,0 +1,182 @@
+//! Two profiles side by side: which functions take more or less time than chance explains.
+
+use std::cmp::Reverse;
+
+use stackglass_model::{Facts, FrameKind};
+
+use super::page::{BAD, BOLD, DIM, GOOD, PLAIN, Page, columns};
+use super::units::{Scale, count, duration, percent};
+use super::{Layout, scarcity};
+use crate::export::labels::subject;
+use crate::{Functions, Noise, Owner, Profile, Tally, Totals, idle_cells, match_functions, totals};
+
+const ROWS: usize = 15;
+const WIDTHS: [usize; 4] = [7, 7, 8, 7];
+
+/// One profile's time at work, without the threads that only wait.
+struct Side<'a> {
+    profile: &'a Profile,
+    facts: &'a Facts,
+    functions: Functions,
+    totals: Vec<Totals>,
+    worked: Tally,
+}
+
+struct Row {
+    name: String,
+    path: String,
+    mine: bool,
+    /// `None` where the function was never sampled.
+    old: Option<Tally>,
+    new: Option<Tally>,
+}
+
+pub struct Diff<'a> {
+    old: Side<'a>,
+    new: Side<'a>,
+    noise: Noise,
+    whole: Row,
+    /// The changes that are more than noise, largest first.
+    changes: Vec<Row>,
+}
+
+impl<'a> Side<'a> {
+    fn new((profile, facts): (&'a Profile, &'a Facts)) -> Self {
+        let functions = Functions::new(profile.tables());
+        let idle = idle_cells(profile, &functions);
+        let busy =
+            profile.cells().iter().zip(&idle).filter(|(cell, idle)| !cell.suspended && !**idle);
+        let busy = busy.map(|(cell, _)| cell);
+        let keys = functions.all().len();
+        let totals =
+            totals(profile.tables(), busy.clone(), keys, |frame| Some(functions.of(frame)));
+        Self { profile, facts, functions, totals, worked: busy.map(|cell| cell.tally()).sum() }
+    }
+
+    /// The user's functions count with all that they call. Others count alone, or every caller
+    /// in a framework would repeat one change.
+    fn tally(&self, function: usize) -> Option<Tally> {
+        let (sums, function) = (self.totals[function], &self.functions.all()[function]);
+        let whole = function.owner == Owner::Mine || function.kind == FrameKind::Group;
+        (sums.total.samples > 0).then_some(if whole { sums.total } else { sums.own })
+    }
+
+    fn row(&self, function: usize, old: Option<Tally>, new: Option<Tally>) -> Row {
+        let function = &self.functions.all()[function];
+        let name = self.profile.tables().string(function.name).to_owned();
+        Row { name, path: function.path.clone(), mine: function.owner == Owner::Mine, old, new }
+    }
+}
+
+impl Row {
+    fn times(&self) -> (u64, u64) {
+        (self.old.unwrap_or_default().time(), self.new.unwrap_or_default().time())
+    }
+
+    fn growth(&self) -> u64 {
+        let (old, new) = self.times();
+        new.saturating_sub(old)
+    }
+
+    fn is_beyond(&self, noise: &Noise) -> bool {
+        noise.is_exceeded(self.old.unwrap_or_default(), self.new.unwrap_or_default())
+    }
+
+    fn ratio(&self) -> String {
+        match (self.old, self.new, self.times()) {
+            (_, _, (0, 0)) => "-".to_owned(),
+            (None, ..) | (_, _, (0, _)) => "new".to_owned(),
+            (_, None, _) => "gone".to_owned(),
+            (_, _, (old, new)) if new / old >= 10 => format!("{}x", new / old),
+            (_, _, (old, new)) => format!("{:+.0}%", percent(new, old) - 100.0),
+        }
+    }
+}
+
+impl<'a> Diff<'a> {
+    pub fn new(old: (&'a Profile, &'a Facts), new: (&'a Profile, &'a Facts)) -> Self {
+        let (old, new) = (Side::new(old), Side::new(new));
+        let partners = match_functions(
+            (old.profile.tables(), &old.functions),
+            (new.profile.tables(), &new.functions),
+        );
+        let mut before = vec![None::<Tally>; new.totals.len()];
+        let mut changes = Vec::new();
+        let noise = Noise::new(old.worked, new.worked);
+        let mut keep = |row: Row| changes.extend(Some(row).filter(|row| row.is_beyond(&noise)));
+        for (function, partner) in partners.into_iter().enumerate() {
+            match (partner, old.tally(function)) {
+                (Some(partner), Some(tally)) => *before[partner].get_or_insert_default() += tally,
+                (_, tally) => keep(old.row(function, tally, None)),
+            }
+        }
+        for (function, before) in before.into_iter().enumerate() {
+            keep(new.row(function, before, new.tally(function)));
+        }
+        changes.sort_by_key(|row| Reverse(row.times().0.abs_diff(row.times().1)));
+        let (name, path) = ("all work".to_owned(), String::new());
+        let whole = Row { name, path, mine: true, old: Some(old.worked), new: Some(new.worked) };
+        Self { old, new, noise, whole, changes }
+    }
+
+    /// A phrase for each thing that grew by more than `limit` percent, and by more than noise.
+    pub fn regressions(&self, limit: f64) -> Vec<String> {
+        let all = self.old.worked.time();
+        let has_mine = self.new.functions.all().iter().any(|it| it.owner == Owner::Mine);
+        let judged = self.changes.iter().filter(|row| row.mine || !has_mine);
+        // A renamed function is one that is gone and one that is new.
+        let gone = judged.clone().filter(|row| row.new.is_none()).map(|row| row.times().0);
+        let gone = gone.fold(0, u64::saturating_add);
+        let whole = Some(&self.whole).filter(|whole| whole.is_beyond(&self.noise));
+        let failed = judged.chain(whole).filter(|row| match row.old {
+            Some(old) => row.growth() >= all / 100 && percent(row.growth(), old.time()) > limit,
+            None => percent(row.growth().saturating_sub(gone), all) > limit.max(1.0),
+        });
+        failed.map(|row| format!("{} ({})", row.name, row.ratio())).collect()
+    }
+
+    pub fn render(&self, layout: &Layout) -> String {
+        let mut page = Page::new(layout.width);
+        for (label, side) in [("old", &self.old), ("new", &self.new)] {
+            let samples = count(side.profile.total().samples, "sample", "samples");
+            let about = format!("  {samples} over {}  ", duration(side.facts.duration));
+            page.put(BOLD, label).put(PLAIN, &about).put(DIM, &subject(side.facts)).end();
+            if let Some(why) = scarcity(side.profile, side.facts) {
+                page.paragraph(BAD, 5, &why);
+            }
+        }
+        let scale = Scale::of(self.old.worked.time().max(self.new.worked.time()));
+        page.end();
+        page.put(DIM, &columns(WIDTHS, ["old", "new", "change", ""])).put(DIM, "function").end();
+        self.print(&mut page, scale, &self.whole);
+        for (mine, title, note) in
+            [(true, "Your functions", "total time"), (false, "Other code", "self time")]
+        {
+            let rows: Vec<_> = self.changes.iter().filter(|row| row.mine == mine).collect();
+            let shown = rows.len().min(layout.limit.unwrap_or(ROWS));
+            if !rows.is_empty() {
+                page.heading(title, note);
+            }
+            rows[..shown].iter().for_each(|row| self.print(&mut page, scale, row));
+            if shown < rows.len() {
+                let more = count((rows.len() - shown) as u64, "more change", "more changes");
+                page.put(DIM, &format!("  and {more}; -l sets the number of rows")).end();
+            }
+        }
+        page.end();
+        let which = if self.changes.is_empty() { "No" } else { "No other" };
+        page.paragraph(PLAIN, 0, &format!("{which} function changed by more than sampling noise."));
+        page.finish()
+    }
+
+    fn print(&self, page: &mut Page, scale: Scale, row: &Row) {
+        let (old, new) = row.times();
+        let (sign, style) = if new >= old { ('+', BAD) } else { ('-', GOOD) };
+        let change = format!("{sign}{}", scale.show(old.abs_diff(new)));
+        let figures = columns(WIDTHS, [&scale.cell(old), &scale.cell(new), &change, &row.ratio()]);
+        match row.is_beyond(&self.noise) {
+            true => page.put(style, &figures).function(&row.name, &row.path).end(),
+            false => page.put(PLAIN, &figures).function(&row.name, "within noise").end(),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Reports for a terminal. They hold ANSI styles, which the caller strips where they do not belong.
+
+mod diff;
+mod page;
+mod scarcity;
+mod summary;
+mod table;
+mod units;
+
+use std::cmp::Reverse;
+
+pub use diff::Diff;
+pub use scarcity::scarcity;
+pub use summary::summary;
+pub use table::table;
+pub use units::duration;
+
+use crate::Totals;
+
+/// The order of a table's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    OwnSamples,
+    OwnTime,
+    TotalSamples,
+    TotalTime,
+    Name,
+}
+
+impl Order {
+    /// Rows sort by this, and then by name.
+    fn rank(self, totals: &Totals) -> Reverse<(u64, u64)> {
+        Reverse(match self {
+            Self::OwnSamples => (totals.own.samples, totals.total.samples),
+            Self::OwnTime => (totals.own.time(), totals.total.time()),
+            Self::TotalSamples => (totals.total.samples, totals.own.samples),
+            Self::TotalTime => (totals.total.time(), totals.own.time()),
+            Self::Name => (0, 0),
+        })
+    }
+}
+
+/// What the user asked of a report. `None` leaves the choice to the report.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub order: Option<Order>,
+    pub limit: Option<usize>,
+    /// Whether to print more than the main table.
+    pub sections: bool,
+    pub source: bool,
+    /// In columns.
+    pub width: usize,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { order: None, limit: None, sections: true, source: true, width: 80 }
+    }
+}

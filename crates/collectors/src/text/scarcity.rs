@@ -1,0 +1,40 @@
+//! Says why a profile has no samples, or too few to trust.
+
+use stackglass_model::{Facts, Loss, Mode};
+
+use super::units::{count, duration};
+use crate::Profile;
+
+/// Below this, a share of one half is uncertain by more than 10 points.
+const FEW: u64 = 100;
+
+/// One sentence with the cause and the remedy, unless there are samples enough.
+pub fn scarcity(profile: &Profile, facts: &Facts) -> Option<String> {
+    let samples: u64 = profile.cells().iter().map(|cell| cell.samples).sum();
+    if samples >= FEW {
+        return None;
+    }
+    let unread = facts.losses.get(Loss::FailedTick) + facts.losses.get(Loss::SkippedProcess);
+    let length = duration(facts.duration);
+    let filter = match facts.mode {
+        Some(Mode::Cpu) => Some("on a CPU"),
+        Some(Mode::Gil) => Some("holding the GIL"),
+        Some(Mode::Exception) => Some("handling an exception"),
+        _ => None,
+    };
+    let why = match filter {
+        _ if unread > facts.ticks => "the target could not be read".to_owned(),
+        Some(kept) if facts.ticks > samples * 2 => {
+            format!("this mode keeps only threads that are {kept}; --mode wall keeps them all")
+        }
+        _ if facts.ticks > samples * 2 + FEW / 10 => {
+            format!("in {length} of sampling, the chosen threads ran little or no Python code")
+        }
+        _ if facts.duration == 0 => "sampling ended as soon as it began".to_owned(),
+        _ => format!("sampling lasted only {length}; sample for longer, or faster with -r 10khz"),
+    };
+    Some(match samples {
+        0 => format!("no samples: {why}"),
+        _ => format!("only {}, too few to trust: {why}", count(samples, "sample", "samples")),
+    })
+}

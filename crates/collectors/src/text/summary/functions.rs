@@ -1,0 +1,116 @@
+//! The summary's table of functions, and its hottest lines.
+
+use stackglass_model::{FrameId, FrameKind, State};
+
+use super::{INDENT, SECTION_ROWS, Summary, state_name};
+use crate::contention::ranked;
+use crate::text::Order;
+use crate::text::page::{DIM, PLAIN, Page, columns};
+use crate::text::units::{Scale, count, share};
+use crate::{Cell, Owner, Sources, totals};
+
+const ROWS: usize = 10;
+const WIDTHS: [usize; 6] = [7, 5, 6, 7, 8, 7];
+
+impl Summary<'_> {
+    pub(super) fn main_table(&self, page: &mut Page) {
+        if self.busy.is_empty() {
+            return;
+        }
+        let all = self.functions.all();
+        let listed = |frame| match self.functions.get(frame) {
+            function if self.has_mine => function.owner == Owner::Mine,
+            function => !matches!(function.kind, FrameKind::Task | FrameKind::Group),
+        };
+        let key = |frame| listed(frame).then(|| self.functions.of(frame));
+        let sums = totals(self.tables, self.busy.iter().copied(), all.len(), key);
+        let mut rows: Vec<_> =
+            sums.iter().enumerate().filter(|(_, it)| it.total.samples > 0).collect();
+        // With no code of the user's to stop at, the largest totals would be a framework's callers.
+        let usual = if self.has_mine { Order::TotalTime } else { Order::OwnTime };
+        let order = self.layout.order.unwrap_or(usual);
+        rows.sort_by_key(|&(function, totals)| (order.rank(totals), self.name_of(function)));
+        let found = rows.len();
+        if self.layout.limit.is_none() && found > ROWS {
+            let largest = rows.iter().map(|(_, it)| it.total.time()).max().unwrap_or(0);
+            rows.retain(|(_, it)| it.total.time() >= largest / 200);
+        }
+        rows.truncate(self.layout.limit.unwrap_or(ROWS));
+
+        match self.has_mine {
+            true => {
+                page.heading("Your functions", "self includes the libraries that each one calls")
+            }
+            false => page.heading("Functions", "none of your own code was seen at work"),
+        }
+        let head = columns(WIDTHS, ["total", "share", "self", "running", "GIL wait", "blocked"]);
+        page.put(DIM, &head).put(DIM, "function").end();
+        let scale = Scale::of(rows.iter().map(|(_, it)| it.total.time()).max().unwrap_or(0));
+        for &(function, sums) in &rows {
+            let [running, waiting, blocked] = sums.total.weight.map(|time| scale.cell(time));
+            let (total, own) = (scale.cell(sums.total.time()), scale.cell(sums.own.time()));
+            let share = share(sums.total.time(), self.worked.time());
+            let (name, path) = self.name_of(function);
+            let figures = columns(WIDTHS, [&total, &share, &own, &running, &waiting, &blocked]);
+            page.put(PLAIN, &figures).function(name, path).end();
+        }
+        if found > rows.len() && self.layout.limit.is_none() {
+            let more = count((found - rows.len()) as u64, "more function", "more functions");
+            page.put(DIM, &format!("  and {more}; -l sets the number of rows")).end();
+        }
+    }
+
+    /// The frame whose line a cell's time is charged to.
+    fn charged(&self, cell: &Cell) -> Option<FrameId> {
+        if self.has_mine { self.lineage.mine(cell.stack) } else { self.lineage.python(cell.stack) }
+    }
+
+    pub(super) fn hottest_lines(&self, page: &mut Page) {
+        let line = |frame| (self.functions.of(frame), self.tables.frame(frame).location.line);
+        let charged = || self.busy.iter().filter_map(|&cell| Some((self.charged(cell)?, cell)));
+        let mut lines = ranked(charged().map(|(frame, cell)| (line(frame), cell.weight)));
+        let Some(&(_, hottest)) = lines.first() else { return };
+        lines.retain(|&(_, time)| time >= hottest / 50);
+        lines.truncate(self.layout.limit.unwrap_or(ROWS).min(SECTION_ROWS));
+        if lines.is_empty() {
+            return;
+        }
+        page.heading("Hottest lines", "");
+        let (scale, mut sources) = (Scale::of(hottest), Sources::default());
+        for (key, time) in lines {
+            let (frames, cells): (Vec<_>, Vec<_>) =
+                charged().filter(|it| line(it.0) == key).unzip();
+            let (name, place) = self.line_of(frames[0]);
+            Self::figures(page, scale, time, self.worked.time()).function(name, &place);
+            let (state, callee) = self.doing(&cells, key.0, time);
+            page.remark(&callee.map_or(state.to_owned(), |callee| format!("{state} in {callee}")));
+            page.end();
+            self.quote(page, &mut sources, frames[0]);
+        }
+    }
+
+    /// The state in which a line spent the most, and the innermost function that took half of it.
+    fn doing(&self, cells: &[&Cell], own: usize, time: u64) -> (&'static str, Option<String>) {
+        let states = ranked(cells.iter().map(|cell| (cell.state, cell.weight)));
+        let state = states.first().map_or(State::Running, |&(state, _)| state);
+        let leaves = cells.iter().filter_map(|cell| {
+            let named = |&frame: &FrameId| self.tables.frame(frame).kind != FrameKind::NativeMarker;
+            Some((self.functions.of(self.tables.frames(cell.stack).find(named)?), cell.weight))
+        });
+        let leaf = ranked(leaves).into_iter().next();
+        let leaf = leaf.filter(|&(leaf, part)| leaf != own && part * 2 >= time);
+        (state_name(state), leaf.map(|(leaf, _)| self.name_of(leaf).0.to_owned()))
+    }
+
+    /// Prints a frame's source line, if it can be read.
+    pub(super) fn quote(&self, page: &mut Page, sources: &mut Sources, frame: FrameId) {
+        let frame = self.tables.frame(frame);
+        if self.layout.source
+            && frame.kind == FrameKind::Python
+            && let Some(text) = sources.line(self.tables.string(frame.file), frame.location.line)
+            && !text.is_empty()
+        {
+            page.put(PLAIN, &format!("{INDENT}  {}", text.replace('\t', " "))).end();
+        }
+    }
+}

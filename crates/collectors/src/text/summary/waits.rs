@@ -1,0 +1,107 @@
+//! The summary's sections on waiting: stalls, the GIL, suspended tasks and idle threads.
+
+use std::collections::BTreeSet;
+
+use stackglass_model::FrameId;
+
+use super::{INDENT, SECTION_ROWS, Summary};
+use crate::contention::ranked;
+use crate::text::page::{DIM, PLAIN, Page, columns};
+use crate::text::units::{Scale, count, duration};
+use crate::{Cell, Contention, Sources};
+
+impl Summary<'_> {
+    pub(super) fn stalls(&self, page: &mut Page) {
+        const WIDTHS: [usize; 3] = [7, 5, 7];
+        let stalls = self.profile.stalls();
+        if stalls.is_empty() {
+            return;
+        }
+        page.heading("Stalls", "one task step or callback held an event loop");
+        page.put(DIM, &columns(WIDTHS, ["total", "count", "longest"])).put(DIM, "line").end();
+        let mut sources = Sources::default();
+        for stall in stalls.iter().take(SECTION_ROWS) {
+            let (name, place) = self.line_of(stall.frame);
+            let (total, longest) = (duration(stall.total), duration(stall.longest));
+            let figures = columns(WIDTHS, [&total, &stall.count.to_string(), &longest]);
+            page.put(PLAIN, &figures).function(name, &place).end();
+            if !stall.task.is_empty() {
+                page.put(PLAIN, &format!("{INDENT}  in task {}", stall.task)).end();
+            }
+            self.quote(page, &mut sources, stall.frame);
+        }
+        more(page, stalls.len(), "line", "lines");
+    }
+
+    pub(super) fn contention(&self, page: &mut Page) {
+        let Contention { waited, waiters, holders } = Contention::new(self.profile, self.functions);
+        if !self.matters(waited / 2) {
+            return;
+        }
+        let scale = Scale::of(waited);
+        page.heading("GIL contention", &format!("threads waited {} in all", duration(waited)));
+        page.put(DIM, "  who waited").end();
+        for &(thread, time) in waiters.iter().take(SECTION_ROWS) {
+            let thread = &self.profile.threads()[thread as usize];
+            let place = format!("tid {}", thread.id);
+            Self::figures(page, scale, time, waited).function(&thread.label(), &place).end();
+        }
+        more(page, waiters.len(), "thread", "threads");
+        if !holders.is_empty() {
+            page.put(DIM, "  who held it meanwhile").end();
+        }
+        for &(function, time) in holders.iter().take(SECTION_ROWS).filter(|it| it.1 >= waited / 100)
+        {
+            let (name, path) = self.name_of(function);
+            Self::figures(page, scale, time, waited).function(name, path).end();
+        }
+    }
+
+    /// The user's line that a cell waits at, or else the innermost Python one.
+    fn waits_at(&self, cell: &Cell) -> Option<FrameId> {
+        self.lineage.mine(cell.stack).or(self.lineage.python(cell.stack))
+    }
+
+    pub(super) fn suspended_tasks(&self, page: &mut Page) {
+        let cells = self.profile.cells().iter().filter(|cell| cell.suspended);
+        let frames = ranked(cells.filter_map(|cell| Some((self.waits_at(cell)?, cell.weight))));
+        let rows = ranked(frames.into_iter().map(|(frame, time)| (self.line_of(frame), time)));
+        let Some(&(_, largest)) = rows.first() else { return };
+        let whole = rows.iter().map(|(_, time)| time).sum();
+        page.heading("Suspended tasks", "where they await; this is not thread time");
+        for ((name, place), time) in rows.iter().take(SECTION_ROWS) {
+            Self::figures(page, Scale::of(largest), *time, whole).function(name, place).end();
+        }
+        more(page, rows.len(), "line", "lines");
+    }
+
+    pub(super) fn idle_threads(&self, page: &mut Page) {
+        let place = |cell: &Cell| self.waits_at(cell).map(|frame| self.functions.of(frame));
+        let mut rows =
+            ranked(self.idle.iter().filter_map(|cell| Some((place(cell)?, cell.weight))));
+        let Some(&(_, largest)) = rows.first() else { return };
+        rows.retain(|&(_, time)| time >= largest / 100);
+        page.heading("Waiting for work", "left out of the figures above");
+        for &(function, time) in rows.iter().take(SECTION_ROWS) {
+            let cells = self.idle.iter().filter(|cell| place(cell) == Some(function));
+            let threads: BTreeSet<_> = cells.map(|cell| cell.thread).collect();
+            let who = match threads.first() {
+                Some(&only) if threads.len() == 1 => self.profile.threads()[only as usize].label(),
+                _ => count(threads.len() as u64, "thread", "threads"),
+            };
+            let (name, path) = self.name_of(function);
+            page.put(PLAIN, &columns([7], [&Scale::of(largest).show(time)]));
+            page.put(PLAIN, &format!("{who:.28} in ")).function(name, path).end();
+        }
+        more(page, rows.len(), "place", "places");
+    }
+}
+
+/// Says how many rows a section left out.
+fn more(page: &mut Page, rows: usize, one: &str, many: &str) {
+    if rows > SECTION_ROWS {
+        let rest =
+            count((rows - SECTION_ROWS) as u64, &format!("more {one}"), &format!("more {many}"));
+        page.put(DIM, &format!("  and {rest}")).end();
+    }
+}

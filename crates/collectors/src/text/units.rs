@@ -1,0 +1,71 @@
+//! Times, shares and counts as a person reads them.
+
+/// Microseconds to three figures or more, such as `152ms` or `3.21s`.
+pub fn duration(micros: u64) -> String {
+    Scale::of(micros).show(micros)
+}
+
+/// One unit and precision for a whole column, so that its figures compare at a glance.
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    unit: &'static str,
+    micros: f64,
+    decimals: usize,
+}
+
+impl Scale {
+    pub(super) fn of(largest: u64) -> Self {
+        let (unit, micros, decimals) = match largest {
+            0..10_000 => ("ms", 1e3, 2),
+            10_000..999_500 => ("ms", 1e3, 0),
+            999_500..99_995_000 => ("s", 1e6, 2),
+            99_995_000..999_950_000 => ("s", 1e6, 1),
+            999_950_000..99_999_500_000 => ("s", 1e6, 0),
+            _ => ("h", 3600e6, 0),
+        };
+        Self { unit, micros, decimals }
+    }
+
+    pub(super) fn show(self, micros: u64) -> String {
+        format!("{:.*}{}", self.decimals, micros as f64 / self.micros, self.unit)
+    }
+
+    /// A dash where nothing was sampled.
+    pub(super) fn cell(self, micros: u64) -> String {
+        if micros == 0 { "-".to_owned() } else { self.show(micros) }
+    }
+}
+
+pub(super) fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+pub(super) fn share(part: u64, whole: u64) -> String {
+    match percent(part, whole) {
+        percent if part > 0 && percent < 0.5 => "<1%".to_owned(),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
+/// `1 thread`, `1,200 threads`.
+pub(super) fn count(number: u64, one: &str, many: &str) -> String {
+    let mut digits = number.to_string();
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    format!("{digits} {}", if number == 1 { one } else { many })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_are_short_at_every_size() {
+        let times = [250, 152_400, 999_600, 3_214_000, 123_456_000, 7_200_000_000, 360_000_000_000];
+        let shown = ["0.25ms", "152ms", "1.00s", "3.21s", "123.5s", "7200s", "100h"];
+        assert_eq!(times.map(duration), shown);
+        let counts = [1, 999, 1000, 12_345_678].map(|number| count(number, "tick", "ticks"));
+        assert_eq!(counts, ["1 tick", "999 ticks", "1,000 ticks", "12,345,678 ticks"]);
+    }
+}
