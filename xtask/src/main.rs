@@ -1,5 +1,6 @@
 //! The project's own chores: `cargo xtask COMMAND`.
 
+mod bench;
 mod fuzz;
 mod golden;
 mod install;
@@ -19,6 +20,7 @@ enum Task {
     Test(test::Args),
     Install(install::Args),
     Tidy(tidy::Args),
+    Bench(bench::Args),
     Fuzz(fuzz::Args),
     Golden(golden::Args),
     Layouts(layouts::Args),
@@ -31,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(args) => test::execute(args),
         Task::Install(args) => install::execute(args),
         Task::Tidy(args) => tidy::execute(args),
+        Task::Bench(args) => bench::execute(args),
         Task::Fuzz(args) => fuzz::execute(args),
         Task::Golden(args) => golden::execute(args),
         Task::Layouts(args) => layouts::execute(args),

@@ -1,0 +1,122 @@
+//! `cargo xtask bench`: measures stackglass beside its peers, and prints Markdown tables.
+
+mod accuracy;
+mod crowd;
+mod judge;
+mod profiler;
+mod slowdown;
+mod speed;
+mod table;
+mod usage;
+
+use std::path::PathBuf;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use stackglass_testkit::{BUILDS, Python};
+use tempfile::TempDir;
+
+use self::profiler::Profiler;
+use self::table::Report;
+use crate::install;
+use crate::shell::build_stackglass;
+
+/// Measure stackglass beside Tachyon, py-spy and Austin; fails if a required figure is not met
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    suite: Suite,
+    /// Only the rows whose name contains one of these, such as `calls` or `cpu/deep`
+    #[arg(long, value_delimiter = ',')]
+    rows: Vec<String>,
+    /// CPython builds [default: all for accuracy, the newest for speed]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(BUILDS))]
+    builds: Vec<String>,
+    /// The length of one measurement [default: 2, or 1 for accuracy before 3.14]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: Option<u32>,
+    /// Measure stackglass alone
+    #[arg(long)]
+    no_peers: bool,
+    /// Measure this binary, and build none
+    #[arg(long, value_name = "PATH")]
+    stackglass: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Suite {
+    /// Impossible stacks, lost ticks, true shares and true seconds
+    Accuracy,
+    /// Top rate, CPU, memory, replay, and the target's slowdown
+    Speed,
+}
+
+/// What every measurement needs.
+struct Bench {
+    args: Args,
+    stackglass: PathBuf,
+    scratch: TempDir,
+    report: Report,
+}
+
+impl Bench {
+    fn wants(&self, row: &str) -> bool {
+        self.args.rows.is_empty() || self.args.rows.iter().any(|part| row.contains(part))
+    }
+
+    fn seconds(&self) -> u32 {
+        self.args.seconds.unwrap_or(2)
+    }
+
+    fn peers(&self) -> &'static [Profiler] {
+        if self.args.no_peers { &[] } else { &Profiler::PEERS }
+    }
+}
+
+fn python(build: &'static str) -> Result<Python> {
+    install::environment(build)?;
+    stackglass_testkit::python(build).with_context(|| format!("CPython {build} does not run"))
+}
+
+pub(crate) fn execute(args: Args) -> Result<()> {
+    ensure!(env::consts::OS == "linux", "the benchmarks read /proc, so they need Linux");
+    let newest_first = BUILDS.into_iter().rev();
+    let builds: Vec<_> = match (args.builds.as_slice(), args.suite) {
+        ([], Suite::Accuracy) => newest_first.collect(),
+        ([], Suite::Speed) => newest_first.take(1).collect(),
+        (chosen, _) => newest_first.filter(|build| chosen.iter().any(|c| c == build)).collect(),
+    };
+    let pythons = builds.into_iter().map(python).collect::<Result<Vec<_>>>()?;
+    let stackglass = args.stackglass.clone().map_or_else(|| build_stackglass("release"), Ok)?;
+    let bench = Bench { args, stackglass, scratch: TempDir::new()?, report: Report::default() };
+
+    println!("{}", describe_machine()?);
+    match bench.args.suite {
+        Suite::Accuracy => {
+            accuracy::measure(&bench, &pythons)?;
+            crowd::measure(&bench, &pythons[0])?;
+        }
+        Suite::Speed => {
+            for python in &pythons {
+                speed::measure(&bench, python)?;
+                slowdown::measure(&bench, python)?;
+            }
+        }
+    }
+    bench.report.conclude()
+}
+
+fn describe_machine() -> Result<String> {
+    let processors = fs::read_to_string("/proc/cpuinfo")?;
+    let model =
+        processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    let model = model.map_or(env::consts::ARCH, |(_, model)| model.trim());
+    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let load = fs::read_to_string("/proc/loadavg")?;
+    Ok(format!(
+        "{model}, {} cores, Linux {}, load {} at the start.",
+        thread::available_parallelism()?,
+        kernel.trim(),
+        load.split(' ').next().unwrap_or_default()
+    ))
+}
