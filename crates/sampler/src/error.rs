@@ -1,0 +1,25 @@
+//! Why a process cannot be sampled.
+
+use stackglass_process::{Pid, ReadError};
+use stackglass_walker::WalkError;
+use stackglass_walker::discover::FindError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Process(#[from] stackglass_process::Error),
+    #[error(transparent)]
+    Find(#[from] FindError),
+    #[error("cannot read the threads of process {pid}: {cause}")]
+    Walk { pid: Pid, cause: WalkError },
+}
+
+impl Error {
+    pub(crate) fn is_not_python(&self) -> bool {
+        matches!(self, Self::Find(FindError::NotPython { .. }))
+    }
+
+    pub(crate) fn is_memory_gone(&self) -> bool {
+        matches!(self, Self::Walk { cause: WalkError::Read(ReadError::Gone), .. })
+    }
+}
