@@ -1,0 +1,158 @@
+//! The flags that say what `run` and `attach` sample, and which of them go together.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use stackglass_model::{Capture, Mode};
+use stackglass_sampler::Config;
+
+use crate::messages::UsageError;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sampling")]
+pub(crate) struct Flags {
+    /// Ticks a second, such as 100, 10khz or 10k; at most 1000khz
+    #[arg(short = 'r', long = "sampling-rate", alias = "rate", value_name = "RATE")]
+    #[arg(default_value = "1khz", value_parser = parse_rate)]
+    interval: NonZeroU32,
+    /// Stop sampling after this long. The program runs on [default: until it exits]
+    #[arg(short, long, value_name = "SECONDS", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Which samples to keep
+    #[arg(long, value_enum, default_value = "wall")]
+    mode: ModeFlag,
+    /// Sample every thread, which is the default
+    #[arg(short, long)]
+    all_threads: bool,
+    /// Sample only the main thread of each process
+    #[arg(long, conflicts_with = "all_threads")]
+    main_thread: bool,
+    /// Follow child processes, which is the default
+    #[arg(long)]
+    subprocesses: bool,
+    /// Leave child processes out
+    #[arg(long, conflicts_with = "subprocesses")]
+    no_subprocesses: bool,
+    /// Write an output for each process, with its pid in the name
+    #[arg(long)]
+    pub(super) per_process: bool,
+    /// Pause the running threads for each sample, which makes it exact and slows the program
+    #[arg(long)]
+    blocking: bool,
+    /// Add a <native> frame where C code calls Python code
+    #[arg(long)]
+    native: bool,
+    /// Leave out the <GC> frames that mark garbage collection
+    #[arg(long)]
+    no_gc: bool,
+    /// Record the instruction and the columns of each frame
+    #[arg(long)]
+    opcodes: bool,
+    /// Show asyncio tasks by name, under the tasks that await them
+    #[arg(long)]
+    async_aware: bool,
+    /// Which tasks to sample [default: running]
+    #[arg(long, value_enum, requires = "async_aware")]
+    async_mode: Option<AsyncMode>,
+    /// Print the achieved rate and the losses while sampling
+    #[arg(long)]
+    pub(super) realtime_stats: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ModeFlag {
+    /// All, each tagged as running, waiting for the GIL or blocked
+    Wall,
+    /// Those of threads on a CPU
+    Cpu,
+    /// Those of threads that hold the GIL
+    Gil,
+    /// Those of threads that are raising or handling an exception
+    Exception,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum AsyncMode {
+    /// The task that each event loop is running
+    Running,
+    /// Suspended tasks too
+    All,
+}
+
+impl Flags {
+    pub(super) fn config(&self) -> Result<Config, UsageError> {
+        let mode = match self.mode {
+            ModeFlag::Wall => Mode::Wall,
+            ModeFlag::Cpu => Mode::Cpu,
+            ModeFlag::Gil => Mode::Gil,
+            ModeFlag::Exception => Mode::Exception,
+        };
+        let all_tasks = self.async_mode == Some(AsyncMode::All);
+        if all_tasks && mode != Mode::Wall {
+            return Err(UsageError(format!(
+                "--async-mode all adds suspended tasks, which --mode {} would drop; leave out one",
+                mode.name()
+            )));
+        }
+        let options = [
+            (Capture::ALL_THREADS, !self.main_thread),
+            (Capture::NATIVE_MARKERS, self.native),
+            (Capture::GC, !self.no_gc),
+            (Capture::OPCODES, self.opcodes),
+            (Capture::BLOCKING, self.blocking),
+            (Capture::ASYNC_RUNNING, self.async_aware && !all_tasks),
+            (Capture::ASYNC_ALL, all_tasks),
+        ];
+        Ok(Config {
+            interval: self.interval,
+            duration: self.duration,
+            mode,
+            capture: options.into_iter().filter_map(|(option, on)| on.then_some(option)).collect(),
+            subprocesses: !self.no_subprocesses,
+        })
+    }
+}
+
+/// Gives the interval, in microseconds.
+fn parse_rate(text: &str) -> Result<NonZeroU32, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let units = [("mhz", 1e6), ("khz", 1e3), ("k", 1e3), ("hz", 1.0), ("", 1.0)];
+    let rate = units
+        .iter()
+        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    let rate = rate.ok_or("expected a rate such as 1000, 10khz or 10k")?;
+    let interval = (0.01..=1e6).contains(&rate).then(|| (1e6 / rate).round() as u32);
+    interval.and_then(NonZeroU32::new).ok_or("the rate must be from 0.01hz to 1000khz")
+}
+
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| duration.as_micros() > 0)
+        .ok_or("expected a positive number of seconds, such as 30 or 0.5")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_become_intervals() {
+        let cases = [
+            ("1000", 1000),
+            ("10khz", 100),
+            ("10K", 100),
+            ("2.5k", 400),
+            ("50Hz", 20_000),
+            ("1000khz", 1),
+            ("0.5", 2_000_000),
+        ];
+        for (rate, interval) in cases {
+            assert_eq!(parse_rate(rate).map(NonZeroU32::get), Ok(interval), "{rate}");
+        }
+        for rate in ["0", "-5", "1001khz", "nan", "inf", "fast", "k", ""] {
+            assert!(parse_rate(rate).is_err(), "{rate}");
+        }
+    }
+}
