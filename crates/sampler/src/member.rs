@@ -120,7 +120,8 @@ impl Member {
             return fate;
         }
         // A program that embeds Python may outlive it, and may start it again.
-        if matches!(error, Error::Walk { cause: WalkError::Vanished, .. }) {
+        if matches!((&error, &self.role), (Error::Walk { cause: WalkError::Vanished, .. }, Role::Python(target)) if target.is_loaded(&*self.process))
+        {
             self.born = self.next_look;
             self.failing = None;
             self.role = Role::Unknown { why: None, next_search: 0 };

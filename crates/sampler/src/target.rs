@@ -57,6 +57,10 @@ impl Target {
         }
     }
 
+    pub(crate) fn is_loaded(&self, process: &dyn Process) -> bool {
+        process.read_u64(self.walker.runtime().address()).is_ok()
+    }
+
     pub(crate) fn sample(
         &mut self,
         process: &mut dyn Process,

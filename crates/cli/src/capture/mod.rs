@@ -16,7 +16,7 @@ use self::per_process::PerProcess;
 pub(crate) use self::program::Program;
 use self::progress::Progress;
 use crate::messages::say;
-use crate::output::{self, Origin, Output};
+use crate::output::{self, Origin, Output, Relay};
 
 enum Outputs {
     One(Box<Output>),
@@ -49,8 +49,11 @@ impl Session {
     }
 
     /// Keeps a program that is about to be launched from writing over the live view.
-    pub(crate) fn redirect(&mut self, command: &mut Command) {
-        let _ = command;
+    pub(crate) fn redirect(&mut self, command: &mut Command) -> Result<Option<Relay>> {
+        match &mut self.outputs {
+            Outputs::One(output) => output.redirect(command),
+            Outputs::Each(_) => Ok(None),
+        }
     }
 
     /// Samples to the end. Whatever ends it, the output is completed and the closing line printed.

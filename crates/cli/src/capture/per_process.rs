@@ -39,7 +39,7 @@ pub(super) struct PerProcess {
 impl PerProcess {
     /// Checks the flags and the output's folder.
     pub(super) fn open(args: &output::Args) -> Result<Self> {
-        Output::open(args, Origin::Process(0))?;
+        Output::open(args, Origin::Process { pid: 0, nth: 1 })?;
         Ok(Self { args: args.clone(), parts: BTreeMap::new(), uses: BTreeMap::new(), folded: 0 })
     }
 
@@ -52,7 +52,8 @@ impl PerProcess {
                 Entry::Vacant(entry) => {
                     let uses = self.uses.entry(process.pid).or_default();
                     *uses += 1;
-                    let output = Output::open(&self.args, Origin::Process(process.pid))?;
+                    let output =
+                        Output::open(&self.args, Origin::Process { pid: process.pid, nth: *uses })?;
                     entry.insert(Part {
                         output,
                         samples: Vec::new(),

@@ -26,11 +26,9 @@ pub(crate) fn execute(args: Args) -> Result<ExitCode> {
     let words = args.program.command_line()?;
 
     let mut command = Command::new(&words[0]);
-    session.redirect(command.args(&words[1..]));
+    let relay = session.redirect(command.args(&words[1..]))?;
     let child = host.launch(&mut command);
     let mut child = child.with_context(|| format!("cannot run {}", words[0].display()))?;
-    // The command holds our copies of any pipes that the program writes to.
-    drop(command);
 
     let words = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let sampler = Sampler::launched(&mut *host, child.id(), words, session.config);
@@ -46,5 +44,7 @@ pub(crate) fn execute(args: Args) -> Result<ExitCode> {
         Err(error) => messages::fail(&error),
     };
     let status = host.wait(&mut child).context("cannot wait for the program")?;
+    // It prints the last of the program's output, and `exit_as` may not return.
+    drop(relay);
     Ok(if status.success() { outcome } else { host.exit_as(status) })
 }
