@@ -6,10 +6,12 @@ use std::io::Write;
 use anyhow::{Context, Result};
 
 const USUAL_WIDTH: u16 = 80;
+const MAX_WIDTH: u16 = 140;
 
 /// The columns that a report may fill.
 pub(crate) fn width() -> usize {
-    USUAL_WIDTH.into()
+    let size = console::Term::stdout().size_checked();
+    size.map_or(USUAL_WIDTH, |(_, columns)| columns.clamp(USUAL_WIDTH, MAX_WIDTH)).into()
 }
 
 pub(crate) fn print(styled: &str) -> Result<()> {

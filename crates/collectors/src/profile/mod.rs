@@ -201,7 +201,7 @@ impl Profile {
         known: Result<StackId, StackId>,
         status: Status,
     ) -> u32 {
-        self.folded += 1;
+        let whole = thread.zip(known.ok());
         let thread = thread.unwrap_or_else(|| self.threads.others());
         let full = self.budget.is_spent(self.bytes());
         let stack = known.unwrap_or_else(|callers| self.importer.fold(callers, !full));
@@ -210,6 +210,7 @@ impl Profile {
             key.thread = self.threads.others();
             key.stack = self.importer.fold(StackId::EMPTY, true);
         }
+        self.folded += u64::from(whole != Some((key.thread, key.stack)));
         self.cell(key)
     }
 

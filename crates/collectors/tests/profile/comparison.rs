@@ -1,0 +1,105 @@
+//! Matching functions across profiles, and telling regressions from noise.
+
+use stackglass_collectors::text::Diff;
+use stackglass_collectors::{Functions, Profile, match_functions};
+
+use crate::profile_of;
+use crate::script::{BLOCKED, RUNNING, Script};
+
+fn script(stacks: &[(&str, u64)]) -> Script {
+    let mut script = Script::new();
+    stacks.iter().for_each(|&(stack, ticks)| script.play(1, stack, RUNNING, ticks));
+    script
+}
+
+fn regressions(old: &Script, new: &Script, limit: f64) -> Vec<String> {
+    let (old, new) = (profile_of(old, Profile::default()), profile_of(new, Profile::default()));
+    Diff::new((&old.0, &old.1), (&new.0, &new.1)).regressions(limit)
+}
+
+/// For each old file, the place of its partner among the new.
+fn partners(old: &[&str], new: &[&str]) -> Vec<Option<usize>> {
+    let [old, new] = [old, new].map(|files| {
+        let mut script = Script::new();
+        files.iter().for_each(|file| script.play(1, &format!("{file} f 1"), RUNNING, 1));
+        script.tables
+    });
+    match_functions((&old, &Functions::new(&old)), (&new, &Functions::new(&new)))
+}
+
+#[test]
+fn checkouts_in_different_folders_match_by_module() {
+    let old =
+        ["/a/v1/main.py", "/a/v1/x/util.py", "/a/v1/y/util.py", "/a/v1/z/only.py", "/etc/conf.py"];
+    let new = ["/ci/y/util.py", "/ci/x/util.py", "/ci/main.py", "/ci/w/only.py", "/etc/conf.py"];
+    assert_eq!(partners(&old, &new), [Some(2), Some(1), Some(0), None, Some(4)]);
+    assert_eq!(partners(&["/a/p/m.py", "/a/top.py"], &[r"C:\b\p\m.py"]), [Some(0), None]);
+
+    let old = ["/v1/lib/python3.12/site-packages/flask/app.py", "/usr/lib/python3.12/os.py"];
+    let new = ["/v2/lib/python3.14/site-packages/other/app.py", "pkg/flask/app.py", "std/os.py"];
+    assert_eq!(partners(&old, &new), [Some(1), Some(2)]);
+}
+
+#[test]
+fn scripts_of_different_names_are_both_main() {
+    let old = script(&[
+        ("/a/before.py <module> 1 > /a/before.py parse 2", 500),
+        ("/a/before.py idle 9", 500),
+    ]);
+    let new = script(&[
+        ("/a/after.py <module> 1 > /a/after.py parse 5", 900),
+        ("/a/after.py idle 9", 100),
+    ]);
+    assert_eq!(regressions(&old, &new, 50.0), ["<module> (+80%)", "parse (+80%)"]);
+}
+
+#[test]
+fn only_growth_beyond_the_limit_fails() {
+    let run = |slow, other| script(&[("/a/m.py slow 1", slow), ("/a/m.py other 2", other)]);
+    assert_eq!(regressions(&run(1000, 9000), &run(1300, 9000), 20.0), ["slow (+30%)"]);
+    assert_eq!(regressions(&run(1000, 9000), &run(1300, 9000), 40.0), [""; 0]);
+    assert_eq!(regressions(&run(1300, 9000), &run(1000, 9000), 0.0), [""; 0]);
+    // Beyond the limit, but within noise.
+    assert_eq!(regressions(&run(10, 100), &run(20, 100), 20.0), [""; 0]);
+    // Beyond noise, but too small a part of the run to matter.
+    assert_eq!(regressions(&run(10, 20_000), &run(100, 20_000), 20.0), [""; 0]);
+}
+
+#[test]
+fn a_new_function_fails_unless_it_replaces_one() {
+    let old = script(&[("/a/m.py work 1", 1000)]);
+    let renamed = script(&[("/a/m.py labour 1", 1000)]);
+    let added = script(&[("/a/m.py work 1", 500), ("/a/m.py extra 1", 500)]);
+    assert_eq!(regressions(&old, &renamed, 10.0), [""; 0]);
+    assert_eq!(regressions(&old, &added, 10.0), ["extra (new)"]);
+}
+
+#[test]
+fn neither_the_rate_nor_one_late_tick_nor_idle_threads_are_a_change() {
+    let old = script(&[("/a/m.py small 1", 50), ("/a/m.py work 1", 2000)]);
+    let mut slower_rate = script(&[("/a/m.py small 1", 5), ("/a/m.py work 1", 200)]);
+    slower_rate.samples.iter_mut().for_each(|sample| sample.weight = 10_000);
+    let mut late = script(&[("/a/m.py small 1", 50), ("/a/m.py work 1", 1850)]);
+    late.samples[0].weight = 150_000;
+    let mut pooled = script(&[("/a/m.py small 1", 50), ("/a/m.py work 1", 2000)]);
+    pooled.play(2, "std/concurrent/futures/thread.py _worker 9", BLOCKED, 2000);
+
+    for new in [slower_rate, late, pooled] {
+        assert_eq!(regressions(&old, &new, 0.0), [""; 0]);
+    }
+}
+
+#[test]
+fn runs_of_one_program_do_not_differ() {
+    let sampled = |seed| {
+        let (mut script, mut random) = (Script::new(), fastrand::Rng::with_seed(seed));
+        let stacks: Vec<_> = (0..40).map(|n| script.stack(&format!("/a/m.py f{n} 1"))).collect();
+        for _ in 0..3000 {
+            script.play_stack(1, stacks[random.usize(..40).min(random.usize(..40))], RUNNING, 1);
+        }
+        script
+    };
+    for seed in 0..40 {
+        assert_eq!(regressions(&sampled(seed), &sampled(seed + 1000), 0.0), [""; 0], "seed {seed}");
+    }
+}
