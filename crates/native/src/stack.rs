@@ -1,7 +1,6 @@
 //! The bytes of a thread's stack, from its stack pointer up.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use stackglass_process::{Address, Memory};
 
@@ -56,11 +55,8 @@ impl<'a> Stack<'a> {
         self.is_cut && beyond.contains(&address.wrapping_sub(self.start))
     }
 
-    /// The words of a range that unwinding has passed.
-    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> + '_ {
-        let offset =
-            |address: u64| (address.wrapping_sub(self.start) as usize).min(self.bytes.len());
-        let bytes = self.bytes.get(offset(range.start)..offset(range.end)).unwrap_or_default();
-        bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))
+    pub(crate) fn words_below(&self, end: u64) -> Vec<u64> {
+        let words = self.bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        words.take((end.saturating_sub(self.start) / 8) as usize).collect()
     }
 }

@@ -27,7 +27,7 @@ pub struct NativeFrame {
     /// The frame's part of the stack. Empty if its caller was not found.
     pub extent: Range<u64>,
     /// What the frame keeps in the registers that calls preserve.
-    pub preserved: [u64; 11],
+    preserved: [u64; 11],
 }
 
 #[derive(Debug, Default)]
@@ -36,6 +36,18 @@ pub struct Unwound {
     pub frames: Vec<NativeFrame>,
     /// The last frame is the thread's first.
     pub is_whole: bool,
+    /// The words of the stack that the frames cover.
+    words: Vec<u64>,
+}
+
+impl Unwound {
+    /// Every value that a frame holds, in preserved registers and on the stack.
+    pub fn values<'a>(&'a self, frame: &'a NativeFrame) -> impl Iterator<Item = u64> + Clone + 'a {
+        let bottom = self.frames.first().map_or(0, |first| first.extent.start);
+        let index = |address: u64| (address.wrapping_sub(bottom) / 8) as usize;
+        let slots = self.words.get(index(frame.extent.start)..index(frame.extent.end));
+        frame.preserved.iter().chain(slots.unwrap_or_default()).copied()
+    }
 }
 
 /// DWARF register numbers.
@@ -83,9 +95,9 @@ enum End {
     Lost,
 }
 
-struct Walk<'a, 's> {
+struct Walk<'a> {
     code: Code<'a>,
-    stack: &'a mut Stack<'s>,
+    stack: Stack<'a>,
     convention: Convention,
     frames: Vec<NativeFrame>,
 }
@@ -95,7 +107,7 @@ pub fn unwind(
     space: &mut AddressSpace,
     binaries: &mut Binaries,
     registers: &Registers,
-    stack: &mut Stack<'_>,
+    mut stack: Stack<'_>,
 ) -> Unwound {
     let convention = convention(registers.architecture);
     stack.start_at(registers.general[convention.stack_pointer]);
@@ -106,10 +118,11 @@ pub fn unwind(
     if walk.frames.len() == 1 && walk.frames[0].image.is_some() {
         end = walk.search(start).unwrap_or(end);
     }
-    Unwound { frames: walk.frames, is_whole: end == End::Root }
+    let words = walk.stack.words_below(walk.frames.last().map_or(0, |last| last.extent.end));
+    Unwound { frames: walk.frames, is_whole: end == End::Root, words }
 }
 
-impl Walk<'_, '_> {
+impl Walk<'_> {
     /// Adds the frame at the cursor and its callers.
     fn follow(&mut self, mut cursor: Cursor) -> End {
         while self.frames.len() < MAX_DEPTH {

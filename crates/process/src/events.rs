@@ -69,6 +69,9 @@ pub trait CpuEvents {
 
     /// Whether time spent in the kernel is sampled too.
     fn sees_kernel(&self) -> bool;
+
+    /// Whether the scope is a tree whose processes have all ended.
+    fn has_ended(&mut self) -> bool;
 }
 
 #[derive(Clone, Copy, Debug)]

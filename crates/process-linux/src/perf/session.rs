@@ -180,4 +180,14 @@ impl CpuEvents for Session {
     fn sees_kernel(&self) -> bool {
         self.sees_kernel
     }
+
+    fn has_ended(&mut self) -> bool {
+        // An event hangs up once its thread and all that inherited it are gone.
+        let hung_up = |event: &mut OwnedFd| {
+            let mut polled = [PollFd::new(event, PollFlags::empty())];
+            poll(&mut polled, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+        };
+        while self.events.pop_if(hung_up).is_some() {}
+        self.events.is_empty()
+    }
 }
