@@ -53,6 +53,9 @@ function hotspotFinding(store) {
   const state = largest(sum.states.entries(), (part) => part);
   const mostly = sum.states[state] > sum.total / 2 ? `, mostly ${STATES[state].phrase}` : "";
   const place = line > 0 ? ` Its hottest line is ${formatPlace(data, func, line)}.` : "";
-  const detail = `takes ${formatTime(time)}, ${formatShare(time, now.weights.all)} of the time shown${mostly}.${place}`;
+  const callers = now.weights.sumBy((stack) => (stacks.func[stack] === func ? stacks.func[stacks.mine[stacks.parent[stack]]] : -1));
+  const caller = largest(callers, ({ total }, key) => (key > 0 && key !== func && total > sum.total / 2 ? total : 0));
+  const under = caller >= 0 ? ` It runs under ${nameOf(data, caller)}.` : "";
+  const detail = `takes ${formatTime(time)}, ${formatShare(time, now.weights.all)} of the time shown${mostly}.${place}${under}`;
   return { func, lead: own ? "Hottest in your code" : "Hottest", detail };
 }

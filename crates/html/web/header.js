@@ -12,7 +12,7 @@ export function showRun({ run, baseline }) {
   byId("runs").append(baseline ? runLine(run, "Now") : runLine(run));
   if (baseline) byId("runs").append(runLine(baseline.run, "Baseline", baseline.run.title));
   const advice = [run.advice, baseline?.run.advice && `Baseline: ${baseline.run.advice}`];
-  byId("advice").textContent = advice.filter(Boolean).join(" ");
+  byId("advice").textContent = advice.filter(Boolean).join(". ");
 }
 
 /**

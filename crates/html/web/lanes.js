@@ -19,7 +19,7 @@ const MOST_LANES = 60;
  * Busiest first.
  * @param {Store} store
  * @param {Timeline} timeline
- * @returns {{lanes: Lane[], hidden: number}} `hidden` counts threads with no time in a shown state.
+ * @returns {{lanes: Lane[], summary: string}}
  */
 export function buildLanes({ data, view: { filter } }, { bins, width, bin, cells }) {
   const shown = (/** @type {number} */ cell) => cells.state[cell] !== AWAITING && filter.states[cells.state[cell]];
@@ -46,7 +46,8 @@ export function buildLanes({ data, view: { filter } }, { bins, width, bin, cells
       rest.full = Math.max(rest.full, timesAt(rest, index).reduce((sum, time) => sum + time));
     }
   }
-  return { lanes, hidden: candidates.length - threads.length };
+  const hidden = candidates.length - threads.length;
+  return { lanes, summary: formatCount(threads.length, "thread") + (hidden ? `, ${hidden} more hidden` : "") };
 }
 
 /**

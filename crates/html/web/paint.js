@@ -64,12 +64,13 @@ function paintLabel(context, store, node, { x, y, width }) {
   const baseline = y + ROW_HEIGHT / 2 + 3.5;
   context.fillText(name, x + PADDING, baseline, room);
 
-  const { owner, package: library } = store.data.functions[node.func];
-  const named = owner === "mine" || !library ? "" : `${library}${node.hidden ? " …" : ""}  ·  `;
-  const detail = named + (store.baseline ? formatChange(changeOfNode(store, node)) : formatTime(node.time));
+  const { package: library } = store.data.functions[node.func];
+  const figure = store.baseline ? formatChange(changeOfNode(store, node)) : formatTime(node.time);
+  const detail = library && library !== name ? `${figure}  ·  ${library}${node.hidden ? ` +${node.hidden.size}` : ""}` : figure;
   const used = context.measureText(name).width + 2 * PADDING;
   context.globalAlpha *= 0.7;
-  if (used + context.measureText(detail).width <= room) context.fillText(detail, x + PADDING + used, baseline);
+  const fitting = [detail, figure].find((text) => used + context.measureText(text).width <= room);
+  if (fitting) context.fillText(fitting, x + PADDING + used, baseline);
 }
 
 /**

@@ -15,7 +15,7 @@ import { largest } from "./weights.js";
  */
 
 const MOST_LINES = 3000;
-const LINES_AFTER = 3;
+const CONTEXT_LINES = 3;
 
 /**
  * @param {Store} store
@@ -73,10 +73,11 @@ function chooseLines(name, text, heat) {
   let [first, last] = [1, Infinity];
   if (name !== null) {
     const definition = `def ${name.split(".").pop()}(`;
-    [first, last] = [sampled[0], sampled[sampled.length - 1] + LINES_AFTER];
+    [first, last] = [sampled[0], sampled[sampled.length - 1]];
+    for (let more = 0; more < CONTEXT_LINES && text.get(last + 1)?.trim(); more++) last++;
     let start = first;
     while (text.has(start - 1) && !text.get(start)?.includes(definition)) start--;
-    first = text.get(start)?.includes(definition) ? start : first - LINES_AFTER;
+    first = text.get(start)?.includes(definition) ? start : first - CONTEXT_LINES;
     while (text.get(first - 1)?.trimStart().startsWith("@")) first--;
   }
   const around = [...text.keys()].filter((line) => line >= first && line <= last);

@@ -2,7 +2,7 @@
 
 import { palette, prepare } from "./canvas.js";
 import { button, byId, make, setPressed, typed } from "./dom.js";
-import { STATES, formatCount, formatShare, formatTime } from "./format.js";
+import { STATES, formatShare, formatTime } from "./format.js";
 import { buildLanes, timesAt } from "./lanes.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -64,7 +64,7 @@ export class TimelinePanel {
 
   #render() {
     const { store } = this;
-    const { lanes, hidden } = buildLanes(store, this.timeline);
+    const { lanes, summary } = buildLanes(store, this.timeline);
     const { thread: chosen, range } = store.view.filter;
     this.#lanes = lanes;
     const names = lanes.map(({ name, thread }) => {
@@ -75,7 +75,7 @@ export class TimelinePanel {
       return label;
     });
     byId("lane-names").replaceChildren(...names);
-    byId("hidden-lanes").textContent = hidden ? `${formatCount(hidden, "thread")} hidden` : "";
+    byId("lane-count").textContent = summary;
     byId("range").hidden = !range;
     byId("range-text").textContent = range ? this.#span(range) + (this.timeline.exact ? "" : " (estimated)") : "";
     this.#shade(range);

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 use stackglass_collectors::Profile;
-use stackglass_model::{Facts, Loss, Mode, printable};
+use stackglass_collectors::text::scarcity;
+use stackglass_model::{Facts, Loss, printable};
 
-/// With fewer, a share can be off by ten points.
-const FEW_SAMPLES: u64 = 100;
 /// Losses of more than one part in this many are flagged.
 const NOTABLE_LOSS: u64 = 20;
 
@@ -46,7 +45,7 @@ impl Run {
                 .collect(),
             losses: facts.losses.iter().map(|(loss, count)| loss.describe(count)).collect(),
             doubtful: facts.losses.iter().any(notable),
-            advice: (samples < FEW_SAMPLES).then(|| advice(samples, facts)),
+            advice: scarcity(profile, facts),
         }
     }
 }
@@ -74,19 +73,4 @@ fn details(profile: &Profile, facts: &Facts) -> Vec<String> {
         .chain(date.map(|date| date.strftime("%Y-%m-%d %H:%M UTC").to_string()))
         .chain(facts.labels.iter().map(|(key, value)| format!("{key}={value}")))
         .collect()
-}
-
-fn advice(samples: u64, facts: &Facts) -> String {
-    let what = match samples {
-        0 => "There are no samples.",
-        _ => "There are too few samples for the shares to be reliable.",
-    };
-    let why = match facts.mode {
-        Some(mode @ (Mode::Cpu | Mode::Gil | Mode::Exception)) if facts.ticks > 2 * samples => {
-            &format!("The {} mode left out most ticks; --mode wall keeps them all.", mode.name())
-        }
-        _ if facts.ticks >= FEW_SAMPLES => "No Python code was seen at most ticks.",
-        _ => "The run was short for its rate; sample for longer, or raise the rate with -r.",
-    };
-    format!("{what} {why}")
 }

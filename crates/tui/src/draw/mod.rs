@@ -8,9 +8,10 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
+use stackglass_collectors::text::duration;
 use stackglass_model::{Facts, State};
 
-use self::text::{fit, percent, seconds};
+use self::text::{fit, percent};
 use crate::Transcript;
 use crate::controls::{Controls, Tab};
 use crate::listing::Listing;
@@ -76,7 +77,7 @@ impl Scene<'_> {
 
     fn span(&self) -> Line<'_> {
         let paused = if self.controls.paused { " PAUSED ".yellow().reversed() } else { "".into() };
-        let time = seconds(self.facts.duration);
+        let time = duration(self.facts.duration);
         let span = match self.controls.window() {
             Some(window) if self.facts.duration + 500_000 >= window * 1_000_000 => {
                 format!(" last {window} s")
@@ -109,7 +110,7 @@ impl Scene<'_> {
         }
         if *idle > 0 {
             let fate = if self.controls.show_idle { "counted as blocked" } else { "left out" };
-            line += format!("Idle {}, {fate}", seconds(*idle)).dim();
+            line += format!("Idle {}, {fate}", duration(*idle)).dim();
         }
         line
     }

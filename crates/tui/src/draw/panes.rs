@@ -6,11 +6,12 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Block, Borders};
+use stackglass_collectors::text::duration;
 use stackglass_model::State;
 use unicode_width::UnicodeWidthStr;
 
 use super::STATE_COLOURS;
-use super::text::{fit, percent, seconds};
+use super::text::{fit, percent};
 use crate::Transcript;
 use crate::controls::{Controls, Sort, Tab};
 use crate::listing::{Listing, Ranking, Row};
@@ -104,7 +105,7 @@ fn heading(controls: &Controls) -> Line<'static> {
 }
 
 fn row_line(row: &Row, whole: u64, width: usize) -> Line<'static> {
-    let figure = |time| format!("{:>8}", if time == 0 { "·".to_owned() } else { seconds(time) });
+    let figure = |time| format!("{:>8}", if time == 0 { "·".to_owned() } else { duration(time) });
     let mut line = Line::from(format!("{:>6}", percent(row.total.time(), whole)));
     line += Span::raw(figure(row.total.time()) + &figure(row.aside));
     for state in State::ALL {

@@ -17,16 +17,6 @@ pub(super) fn fit(text: &str, width: usize) -> String {
     kept.chain(['…']).collect()
 }
 
-pub(super) fn seconds(micros: u64) -> String {
-    match micros as f64 / 1e6 {
-        seconds @ ..0.9995 => format!("{:.0} ms", seconds * 1e3),
-        seconds @ ..9.995 => format!("{seconds:.2} s"),
-        seconds @ ..99.95 => format!("{seconds:.1} s"),
-        seconds @ ..99_999.0 => format!("{seconds:.0} s"),
-        seconds => format!("{:.0} h", seconds / 3600.0),
-    }
-}
-
 pub(super) fn percent(part: u64, whole: u64) -> String {
     match 100.0 * part as f64 / whole.max(1) as f64 {
         share @ ..99.95 => format!("{share:.1}%"),
