@@ -1,0 +1,122 @@
+//! What an ordinary tick costs, and what happens when ticks cost too much.
+
+use std::time::Duration;
+
+use stackglass_model::{Capture, Loss, Source};
+use stackglass_sampler::{Config, Sampler};
+use stackglass_testkit::{Target, python, pythons, testdata};
+
+use crate::rigged::rigged;
+
+/// Takes batches until the sampler's clock has reached that second.
+fn run_until(sampler: &mut Sampler<'_>, second: u64) {
+    while sampler.facts().duration < second * 1_000_000 {
+        sampler.next_batch().unwrap().unwrap();
+    }
+}
+
+fn crowd() -> Option<Target> {
+    let mut command = python("3.13")?.command();
+    Some(Target::ready(command.arg(testdata("programs/capture/threads.py")).arg("crowd")))
+}
+
+#[test]
+fn an_ordinary_tick_is_one_read_and_no_allocation() {
+    for python in pythons(8) {
+        let mut command = python.command();
+        // Only a read of stdin follows the last output, so the stack has settled by then.
+        let program = "import os\ndef f(n): return f(n - 1) if n else os.write(1, b'ready\\n') and os.read(0, 1)\nf(20)";
+        let target = Target::ready(command.args(["-c", program]));
+        let (mut host, rig) = rigged();
+        stackglass_testkit::wait_until("the target sleeps", || {
+            let call = std::fs::read_to_string(format!("/proc/{}/syscall", target.pid())).ok()?;
+            (call.split(' ').nth(1) == Some("0x0")).then_some(())
+        });
+        let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
+        run_until(&mut sampler, 2);
+
+        let (before, reads) = (sampler.facts().clone(), rig.reads.get());
+        let allocations = allocation_counter::measure(|| run_until(&mut sampler, 4));
+        let ticks = sampler.facts().ticks - before.ticks;
+        assert!(ticks > 1900, "{ticks} ticks");
+        assert_eq!(sampler.facts().samples - before.samples, ticks, "{}", python.build);
+        assert_eq!(rig.reads.get() - reads, ticks, "{}", python.build);
+        assert_eq!(allocations.count_total, 0, "{}", python.build);
+    }
+}
+
+#[test]
+fn sleeping_threads_are_rarely_asked_about() {
+    let Some(target) = crowd() else { return };
+    let (mut host, rig) = rigged();
+    let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
+    run_until(&mut sampler, 1);
+
+    let (ticks, questions) = (sampler.facts().ticks, rig.state_questions.get());
+    run_until(&mut sampler, 2);
+    let (ticks, questions) = (sampler.facts().ticks - ticks, rig.state_questions.get() - questions);
+    assert!(questions >= ticks / 2 && questions < 5 * ticks, "{questions} in {ticks} ticks");
+}
+
+#[test]
+fn a_sampler_that_falls_behind_keeps_seconds_true_and_says_so() {
+    let Some(python) = python("3.13") else { return };
+    let target = Target::workload(&python, "sleeper");
+    let (mut host, rig) = rigged();
+    let config = Config { duration: Some(Duration::from_secs(2)), ..Config::default() };
+    let mut sampler = Sampler::attach(&mut host, target.pid(), config).unwrap();
+    rig.read_cost.set(Duration::from_micros(4_300));
+
+    let mut seconds = 0;
+    while let Some(batch) = sampler.next_batch().unwrap() {
+        seconds += batch.samples.iter().map(|sample| sample.weight).sum::<u32>();
+    }
+    let facts = sampler.facts();
+    assert!((1_999_000..=2_000_000).contains(&seconds), "{seconds}");
+    assert_eq!(facts.duration, 2_000_000);
+    assert!(facts.ticks < 500, "{facts:?}");
+    assert_eq!(facts.ticks + facts.losses.get(Loss::MissedTick), u64::from(seconds / 1000));
+}
+
+#[test]
+fn blocking_pauses_only_the_thread_that_runs() {
+    let Some(python) = python("3.13") else { return };
+    let target = Target::workload(&python, "deep");
+    let idle = Target::workload(&python, "sleeper");
+    let crowded = Target::workload(&python, "threads");
+    for (target, expected) in [(target, 1), (idle, 0), (crowded, 1)] {
+        let (mut host, rig) = rigged();
+        let config =
+            Config { capture: Capture::ALL_THREADS | Capture::BLOCKING, ..Config::default() };
+        let mut sampler = Sampler::attach(&mut host, target.pid(), config).unwrap();
+        // Threads may still be on their way to sleep.
+        stackglass_testkit::wait_until("a batch pauses no more than it must", || {
+            rig.most_paused.set(0);
+            let samples = sampler.next_batch().unwrap().unwrap().samples.len();
+            (samples > 0 && rig.most_paused.get() == expected).then_some(())
+        });
+        assert_eq!(rig.paused.get(), 0);
+    }
+}
+
+#[test]
+fn endless_new_code_keeps_the_tables_within_their_budget() {
+    let Some(python) = python("3.13") else { return };
+    let program = "print('ready', flush=True)\nfor n in range(10**9): \
+                   exec(compile('for _ in range(20000): pass', f'{n}' + 'x' * 30000, 'exec'))";
+    let target = Target::ready(python.command().args(["-c", program]));
+    let (mut host, _) = rigged();
+    let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
+
+    let first = sampler.next_batch().unwrap().unwrap().tables.epoch();
+    let started = std::time::Instant::now();
+    loop {
+        let batch = sampler.next_batch().unwrap().unwrap();
+        assert!(batch.tables.bytes() < 5 << 20 && started.elapsed() < stackglass_testkit::PATIENCE);
+        if let Some(sample) = batch.samples.last().filter(|_| batch.tables.epoch() != first) {
+            let thread = batch.tables.thread(sample.thread);
+            assert_eq!(batch.tables.process(thread.process).pid, target.pid());
+            break;
+        }
+    }
+}

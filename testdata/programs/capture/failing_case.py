@@ -1,0 +1,8 @@
+"""One failing test, for pytest."""
+
+import time
+
+
+def test_planted_failure():
+    time.sleep(0.1)
+    raise AssertionError("planted")

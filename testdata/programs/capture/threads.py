@@ -1,0 +1,163 @@
+"""Threads whose state is known. Usage: threads.py NAME. Prints "ready" and runs until killed."""
+
+import asyncio
+import gc
+import hashlib
+import os
+import queue
+import select
+import sys
+import threading
+import time
+
+
+def ready():
+    print("ready", flush=True)
+
+
+def start(job, *args):
+    thread = threading.Thread(target=job, args=args, name=job.__name__, daemon=True)
+    thread.start()
+    return thread
+
+
+def looping():
+    while True:
+        pass
+
+
+def rival():
+    while True:
+        pass
+
+
+def hashing():
+    data = bytes(16 << 20)
+    while True:
+        hashlib.sha256(data)
+
+
+def on_lock():
+    lock = threading.Lock()
+    lock.acquire()
+    lock.acquire()
+
+
+def on_queue():
+    queue.SimpleQueue().get()
+
+
+def on_epoll():
+    select.epoll().poll()
+
+
+def handling():
+    try:
+        raise ValueError
+    except ValueError:
+        time.sleep(3600)
+
+
+def napping():
+    while True:
+        time.sleep(0.005)
+
+
+def until_asleep(threads):
+    """Returns once each thread has stayed off the CPU while the GIL was free."""
+
+    def switches():
+        stats = []
+        for thread in threads:
+            with open(f"/proc/self/task/{thread.native_id}/schedstat") as stat:
+                stats.append(stat.read())
+            with open(f"/proc/self/task/{thread.native_id}/stat") as stat:
+                stats.append(stat.read().rpartition(")")[2].split()[0])
+        return stats
+
+    while True:
+        before = switches()
+        time.sleep(0.02)
+        if "R" not in before and switches() == before:
+            return
+
+
+def mix():
+    until_asleep([start(job) for job in (on_lock, on_queue, on_epoll, handling)])
+    start(hashing)
+    ready()
+    looping()
+
+
+def contention():
+    start(rival)
+    ready()
+    looping()
+
+
+def crowd():
+    """One busy thread, one that wakes often, and 500 that never do."""
+    threading.stack_size(256 << 10)
+    until_asleep([start(on_lock) for _ in range(500)])
+    start(napping)
+    ready()
+    looping()
+
+
+def churn():
+    ready()
+    while True:
+        for thread in [start(int) for _ in range(4)]:
+            thread.join()
+
+
+def exec_in_thread():
+    """Replaces itself again and again, from a thread that is not the first."""
+    start(looping)
+    start(rival)
+    start(os.execv, sys.executable, [sys.executable, *sys.argv]).join()
+
+
+def collecting():
+    kept = [[index] for index in range(100_000)]
+    ready()
+    while kept:
+        gc.collect()
+
+
+def key(_):
+    ready()
+    looping()
+
+
+def callback():
+    sorted([1], key=key)
+
+
+def stall():
+    time.sleep(0.03)
+
+
+async def stalling():
+    while True:
+        await asyncio.sleep(0.001)
+        stall()
+
+
+async def parked():
+    await asyncio.Event().wait()
+
+
+async def serve():
+    tasks = [asyncio.create_task(job(), name=job.__name__) for job in (parked, stalling)]
+    await asyncio.sleep(0)
+    ready()
+    await asyncio.gather(*tasks)
+
+
+def loop():
+    asyncio.run(serve())
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

@@ -1,0 +1,104 @@
+"""Programs that start other processes. Usage: trees.py NAME [ARGS]."""
+
+import os
+import sys
+import time
+
+
+def work(seconds):
+    deadline = time.monotonic() + float(seconds)
+    while time.monotonic() < deadline:
+        pass
+
+
+def in_parent(seconds):
+    work(seconds)
+
+
+def in_child(seconds):
+    work(seconds)
+
+
+def after_exec():
+    work(0.15)
+
+
+def fork(job, *args):
+    pid = os.fork()
+    if pid == 0:
+        job(*args)
+        os._exit(0)
+    return pid
+
+
+def forks(count):
+    for _ in range(int(count)):
+        os.waitpid(fork(in_child, 0.06), 0)
+
+
+def family():
+    child = fork(in_child, 0.15)
+    in_parent(0.15)
+    os.waitpid(child, 0)
+
+
+def fork_in_thread():
+    import threading
+
+    thread = threading.Thread(target=lambda: os.waitpid(fork(in_child, 0.1), 0))
+    thread.start()
+    thread.join()
+
+
+def execs(python):
+    in_parent(0.15)
+    os.execv(python, [python, __file__, "after_exec"])
+
+
+def pool(method):
+    import multiprocessing
+
+    with multiprocessing.get_context(method).Pool(2) as workers:
+        workers.map(in_child, [0.15, 0.15], chunksize=1)
+
+
+def crowd():
+    """Many children that are not Python, each made with vfork where Python uses it."""
+    import subprocess
+
+    cats = [subprocess.Popen(["cat"], stdin=subprocess.PIPE) for _ in range(200)]
+    family()
+    for cat in cats:
+        cat.communicate()
+
+
+def secretive():
+    """One child that may not be read, and then one that may."""
+    import ctypes
+
+    prctl, set_dumpable = ctypes.CDLL(None).prctl, 4
+    prctl(set_dumpable, 0)
+    hidden = fork(time.sleep, 0.5)
+    prctl(set_dumpable, 1)
+    family()
+    os.waitpid(hidden, 0)
+
+
+def reuse():
+    """Two children with one pid. Needs a PID namespace of its own."""
+    for job in (in_child, in_parent):
+        with open("/proc/sys/kernel/ns_last_pid", "w") as latest:
+            latest.write("499")
+        assert os.waitpid(fork(job, 0.2), 0)[0] == 500
+
+
+def idle_workers():
+    workers = [fork(sys.stdin.read) for _ in range(50)]
+    print("ready", flush=True)
+    sys.stdin.read()
+    for worker in workers:
+        os.waitpid(worker, 0)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
