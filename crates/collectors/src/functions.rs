@@ -1,7 +1,7 @@
 //! Groups the frames of some tables into functions, each with its owner and module.
 
 use hashbrown::HashMap;
-use stackglass_model::{Frame, FrameId, FrameKind, StringId, Tables};
+use stackglass_model::{Frame, FrameId, FrameKind, StackId, StringId, Tables};
 
 use crate::Owner;
 use crate::owner::{classify, is_entry_script};
@@ -51,6 +51,7 @@ impl Functions {
         });
         let of_frame = of_frame.collect();
         strip_project_folder(&mut functions);
+        disown_generated_code(tables, &mut functions);
         Self { functions, of_frame }
     }
 
@@ -90,6 +91,29 @@ pub(crate) fn describe(tables: &Tables, frame: &Frame) -> Function {
     };
     let path = if path == Frame::NO_FILE { "" } else { path }.to_owned();
     Function { kind: frame.kind, file: frame.file, name: frame.name, owner, path }
+}
+
+/// Code from a string is the user's under `python -c`. Otherwise a library made it, as `namedtuple`
+/// does, or it only starts a worker of `multiprocessing`.
+fn disown_generated_code(tables: &Tables, functions: &mut [Function]) {
+    const FILE: &str = "<string>";
+    let Some(file) = tables.find_string(FILE) else { return };
+    let (mut is_program, mut starts_worker) = (false, false);
+    let mut under_python = vec![false; tables.stack_count()];
+    for index in 0..tables.stack_count() {
+        let Some((parent, frame)) = tables.pop(StackId::from_index(index)) else { continue };
+        let frame = tables.frame(frame);
+        under_python[index] = under_python[parent.index()] || frame.kind == FrameKind::Python;
+        is_program |= frame.file == file && !under_python[parent.index()];
+        starts_worker |= tables.string(frame.name) == "spawn_main"
+            || tables.string(frame.file).ends_with("forkserver.py")
+            || tables.string(frame.file).ends_with("resource_tracker.py");
+    }
+    for function in functions.iter_mut().filter(|function| function.file == file) {
+        if !is_program || (starts_worker && tables.string(function.name) == "<module>") {
+            function.owner = function.owner.max(Owner::Library);
+        }
+    }
 }
 
 /// Removes the deepest folder that holds all of the user's own files.

@@ -44,6 +44,8 @@ struct Node {
     served: bool,
     /// A loop is on the stack, with none of the user's frames inside it.
     in_loop: bool,
+    /// An import is on the stack.
+    importing: bool,
 }
 
 /// Says for each stack of a profile where the user's own code is in it.
@@ -68,7 +70,13 @@ impl<'a> Lineage<'a> {
                 }
                 if function.owner == Owner::Mine {
                     (node.mine, node.in_loop) = (stack, false);
+                } else if function.path == "multiprocessing/process.py"
+                    && bare(tables.string(function.name)) == "_bootstrap"
+                {
+                    // A forked worker has its parent's frames beneath it, but they have no part in it.
+                    node = Node { python: node.python, ..Node::default() };
                 } else {
+                    node.importing |= function.path.starts_with("<frozen importlib");
                     node.in_loop |= loops[functions.of(frame)];
                     node.served |= node.in_loop || function.owner == Owner::Library;
                 }
@@ -87,6 +95,10 @@ impl<'a> Lineage<'a> {
     pub(crate) fn python(&self, stack: StackId) -> Option<FrameId> {
         let python = self.tables.frames(self.nodes[stack.index()].python).next();
         python.or(self.tables.frames(stack).next())
+    }
+
+    pub(crate) fn is_importing(&self, stack: StackId) -> bool {
+        self.nodes[stack.index()].importing
     }
 
     /// Whether the innermost Python frame is not the user's and passes `test`.

@@ -122,8 +122,11 @@ pub(super) fn title_of(tables: &Tables, function: &Function, line: i32) -> Strin
 
 /// What a profile is of.
 pub(crate) fn subject(facts: &Facts) -> String {
+    if let [program, arguments @ ..] = facts.command.as_slice() {
+        let words = std::iter::once(base_name(program)).chain(arguments.iter().map(String::as_str));
+        return words.collect::<Vec<_>>().join(" ");
+    }
     match facts.pid {
-        _ if !facts.command.is_empty() => facts.command.join(" "),
         Some(pid) => format!("process {pid}"),
         None => "Python".to_owned(),
     }

@@ -40,7 +40,8 @@ impl Holders {
         let gil = u64::from(thread.pid) | u64::from(thread.interpreter) << 32;
         // Fibonacci hashing keeps the stretches of different GILs far apart in the ring.
         let stretch = gil.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - TICKS.ilog2());
-        let slot = (sample.time / interval.max(1)).wrapping_add(stretch);
+        // A late tick can share an interval with the next, so each interval has several slots.
+        let slot = (sample.time / (interval / 4).max(1)).wrapping_add(stretch);
         let tick = &mut self.ticks[slot as usize % TICKS];
         if (tick.time, tick.gil) != (sample.time, gil) {
             *tick = Tick { time: sample.time, gil, ..Tick::default() };

@@ -27,6 +27,12 @@ use crate::Tally;
 
 const DEFAULT_BUDGET: usize = 96 << 20;
 
+/// How far a sample can be from where its weight puts it. A tick falls anywhere in its interval,
+/// and can then be almost an interval late.
+fn jitter(interval: u64) -> u64 {
+    interval.saturating_mul(2)
+}
+
 /// The samples that share a thread, a stack and a state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use hashbrown::HashMap;
 use stackglass_model::{Batch, FrameId, Sample, StackId, Status, StringId, Tables};
 
+use super::jitter;
 use crate::Cell;
 use crate::lineage::culprit;
 
@@ -64,7 +65,7 @@ impl Stalls {
         let weight = u64::from(sample.weight);
         // A wider gap than the weight explains is one where a mode or a filter dropped samples.
         let gap = sample.time.checked_sub(step.last);
-        let gap = gap.filter(|&gap| gap <= weight.saturating_add(self.interval));
+        let gap = gap.filter(|&gap| gap <= weight.saturating_add(jitter(self.interval)));
         let same_step = in_step && !sample.status.contains(Status::NEW_STEP);
         match gap.filter(|_| same_step && !step.stacks.is_empty()) {
             Some(gap) => step.longest_gap = step.longest_gap.max(gap),

@@ -11,6 +11,7 @@ use std::{env, mem};
 use byteorder::{LE, ReadBytesExt, WriteBytesExt};
 use stackglass_model::{Sample, StackId, Status};
 
+use super::jitter;
 use crate::Cell;
 
 const BUFFERED_RUNS: usize = 1 << 16;
@@ -18,7 +19,7 @@ const RUN_BYTES: usize = 26;
 
 /// Samples of one thread that follow each other with one stack and status.
 ///
-/// A thread's runs never overlap. Each lies within an interval of when it was sampled.
+/// A thread's runs never overlap. Each lies within two intervals of when it was sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
     /// Microseconds since the start of the recording.
@@ -96,8 +97,7 @@ impl Timeline {
         let start = sample.time.saturating_sub(weight.saturating_sub(interval));
         let mut run = Run { start, weight, samples: 1, stack: cell.stack, status };
         if let Some(open) = &mut track.open {
-            // Ticks fall anywhere in their intervals, so a shorter gap than that is no gap.
-            if start <= open.end().saturating_add(interval) {
+            if start <= open.end().saturating_add(jitter(interval)) {
                 if (open.stack, open.status) == (run.stack, status) && open.samples < u32::MAX {
                     open.weight += weight;
                     open.samples += 1;

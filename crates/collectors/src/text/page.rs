@@ -63,23 +63,22 @@ impl Page {
         self
     }
 
-    /// Adds a remark to the current line, if all of it fits.
-    pub(super) fn remark(&mut self, text: &str) -> &mut Self {
-        if !text.is_empty() && printable(text).width() + 2 <= self.room() {
-            self.put(DIM, &format!("  {text}"));
+    /// Adds to the current line the first of these wordings that fits, if any does.
+    pub(super) fn remark<'a>(&mut self, wordings: impl IntoIterator<Item = &'a str>) -> &mut Self {
+        let fits = |text: &&str| !text.is_empty() && printable(text).width() + 2 <= self.room();
+        match wordings.into_iter().find(fits) {
+            Some(text) => self.put(DIM, &format!("  {text}")),
+            None => self,
         }
-        self
     }
 
     /// Adds a function's name, and as much of the end of its place as then fits.
     pub(super) fn function(&mut self, name: &str, place: &str) -> &mut Self {
         let room = self.room();
-        self.put(NAME, &shorten(&printable(name), room, room * 2 / 3));
+        self.put(NAME, &shorten(&printable(name).replace(".<locals>.", "."), room, room * 2 / 3));
         let place = printable(place);
         let ends = place.match_indices('/').map(|(slash, _)| &place[slash + 1..]);
-        let fitting =
-            std::iter::once(&*place).chain(ends).find(|end| end.width() + 2 <= self.room());
-        self.remark(fitting.unwrap_or(""))
+        self.remark(std::iter::once(&*place).chain(ends))
     }
 
     pub(super) fn end(&mut self) {
@@ -90,7 +89,7 @@ impl Page {
     /// A blank line, a title, and a note on how to read what follows.
     pub(super) fn heading(&mut self, title: &str, note: &str) {
         self.end();
-        self.put(BOLD, title).remark(note).end();
+        self.put(BOLD, title).remark([note]).end();
     }
 
     /// Text broken into lines at spaces.

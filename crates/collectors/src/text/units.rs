@@ -27,7 +27,9 @@ impl Scale {
     }
 
     pub(super) fn show(self, micros: u64) -> String {
-        format!("{:.*}{}", self.decimals, micros as f64 / self.micros, self.unit)
+        let figure = format!("{:.*}", self.decimals, micros as f64 / self.micros);
+        let rounds_away = micros > 0 && figure.trim_matches(['0', '.']).is_empty();
+        if rounds_away { "~0".to_owned() } else { figure + self.unit }
     }
 
     /// A dash where nothing was sampled.

@@ -83,14 +83,18 @@ impl Summary<'_> {
             let (name, place) = self.line_of(frames[0]);
             Self::figures(page, scale, time, self.worked.time()).function(name, &place);
             let (state, callee) = self.doing(&cells, key.0, time);
-            page.remark(&callee.map_or(state.to_owned(), |callee| format!("{state} in {callee}")));
-            page.end();
+            let detail = callee.map(|callee| format!("{state} in {callee}"));
+            page.remark(detail.as_deref().into_iter().chain([state])).end();
             self.quote(page, &mut sources, frames[0]);
         }
     }
 
     /// The state in which a line spent the most, and the innermost function that took half of it.
     fn doing(&self, cells: &[&Cell], own: usize, time: u64) -> (&'static str, Option<String>) {
+        let imports = cells.iter().filter(|cell| self.lineage.is_importing(cell.stack));
+        if imports.map(|cell| cell.weight).sum::<u64>() > time / 2 {
+            return ("importing", None);
+        }
         let states = ranked(cells.iter().map(|cell| (cell.state, cell.weight)));
         let state = states.first().map_or(State::Running, |&(state, _)| state);
         let leaves = cells.iter().filter_map(|cell| {

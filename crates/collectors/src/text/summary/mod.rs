@@ -5,7 +5,7 @@ mod functions;
 mod waits;
 
 use hashbrown::HashSet;
-use stackglass_model::{Facts, FrameId, FrameKind, Mode, State, Tables};
+use stackglass_model::{Facts, FrameId, FrameKind, Mode, StackId, State, Tables};
 
 use super::page::{BAD, BOLD, PLAIN, Page, columns};
 use super::units::{Scale, count, duration, share};
@@ -86,7 +86,7 @@ impl<'a> Summary<'a> {
                 line += &format!(", {} mode", mode.name());
             }
             page.paragraph(PLAIN, 0, &line);
-            page.paragraph(PLAIN, 0, &self.work());
+            self.work(page);
         }
         if let Some(stall) = self.profile.stalls().first().filter(|_| self.layout.sections) {
             let (name, place) = self.line_of(stall.frame);
@@ -99,27 +99,35 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// How long threads worked, and in which states.
-    fn work(&self) -> String {
+    /// How long threads worked, in which states, and on what besides the user's own functions.
+    fn work(&self, page: &mut Page) {
         let time = self.worked.time();
         if time == 0 {
-            return "Every thread only waited for work".to_owned();
+            return page.paragraph(PLAIN, 0, "No thread did more than wait for work");
         }
-        let part = |part: u64, what| (part > 0).then(|| format!("{} {what}", share(part, time)));
-        let states = State::ALL.map(|state| part(self.worked.time_in(state), state_name(state)));
-        let states: Vec<_> = states.into_iter().flatten().collect();
-        let mut line = format!("{} of work: {}", duration(time), states.join(", "));
+        let phrases = |parts: &[(u64, &str)], least: u64| {
+            let parts = parts.iter().filter(|&&(part, _)| part > least);
+            let phrases = parts.map(|&(part, what)| format!("{} {what}", share(part, time)));
+            phrases.collect::<Vec<_>>().join(", ")
+        };
+        let states = State::ALL.map(|state| (self.worked.time_in(state), state_name(state)));
+        page.paragraph(PLAIN, 0, &format!("{} of work: {}", duration(time), phrases(&states, 0)));
+
+        let time_where = |keep: &dyn Fn(StackId) -> bool| {
+            self.busy.iter().filter(|cell| keep(cell.stack)).map(|cell| cell.weight).sum()
+        };
         let kinds = self.functions.all().iter().zip(&self.flat);
-        let collecting =
-            kinds.filter(|(it, _)| it.kind == FrameKind::Gc).map(|(_, it)| it.total.time());
-        let outside = self.busy.iter().filter(|cell| self.lineage.mine(cell.stack).is_none());
-        let outside = outside.map(|cell| cell.weight).filter(|_| self.has_mine);
-        for (part, what) in [(collecting.sum(), "in GC"), (outside.sum(), "outside your code")] {
-            if self.matters(part) {
-                line += &format!("; {} {what}", share(part, time));
-            }
+        let collector = kinds.filter(|(function, _)| function.kind == FrameKind::Gc);
+        let is_outside = |stack| self.has_mine && self.lineage.mine(stack).is_none();
+        let parts = [
+            (time_where(&is_outside), "outside your code"),
+            (time_where(&|stack| self.lineage.is_importing(stack)), "importing"),
+            (collector.map(|(_, totals)| totals.total.time()).sum(), "collecting garbage"),
+        ];
+        let parts = phrases(&parts, time / 50);
+        if !parts.is_empty() {
+            page.paragraph(PLAIN, 0, &format!("Of that, {parts}"));
         }
-        line
     }
 
     /// Whether a time is enough of the work to be given a row.

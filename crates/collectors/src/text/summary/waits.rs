@@ -76,22 +76,25 @@ impl Summary<'_> {
     }
 
     pub(super) fn idle_threads(&self, page: &mut Page) {
-        let place = |cell: &Cell| self.waits_at(cell).map(|frame| self.functions.of(frame));
+        let place = |cell: &Cell| {
+            let frame = self.waits_at(cell)?;
+            Some((self.functions.of(frame), self.tables.frame(frame).location.line))
+        };
         let mut rows =
             ranked(self.idle.iter().filter_map(|cell| Some((place(cell)?, cell.weight))));
         let Some(&(_, largest)) = rows.first() else { return };
         rows.retain(|&(_, time)| time >= largest / 100);
         page.heading("Waiting for work", "left out of the figures above");
-        for &(function, time) in rows.iter().take(SECTION_ROWS) {
-            let cells = self.idle.iter().filter(|cell| place(cell) == Some(function));
-            let threads: BTreeSet<_> = cells.map(|cell| cell.thread).collect();
-            let who = match threads.first() {
-                Some(&only) if threads.len() == 1 => self.profile.threads()[only as usize].label(),
-                _ => count(threads.len() as u64, "thread", "threads"),
+        for &(key, time) in rows.iter().take(SECTION_ROWS) {
+            let cells: Vec<_> = self.idle.iter().filter(|cell| place(cell) == Some(key)).collect();
+            let Some(frame) = self.waits_at(cells[0]) else { continue };
+            let who = match cells.iter().map(|cell| cell.thread).collect::<BTreeSet<_>>().len() {
+                1 => self.profile.threads()[cells[0].thread as usize].label(),
+                threads => count(threads as u64, "thread", "threads"),
             };
-            let (name, path) = self.name_of(function);
+            let (name, place) = self.line_of(frame);
             page.put(PLAIN, &columns([7], [&Scale::of(largest).show(time)]));
-            page.put(PLAIN, &format!("{who:.28} in ")).function(name, path).end();
+            page.put(PLAIN, &format!("{who:.28} in ")).function(name, &place).end();
         }
         more(page, rows.len(), "place", "places");
     }
