@@ -167,6 +167,9 @@ void probe_code(void) {
     CODE(first_line, co_firstlineno);
     PUBLISHED(code_first_line, code_object.firstlineno);
     CODE(flags, co_flags);
+    CODE(names, co_names);
+    CODE(short_name, co_name);
+    PUBLISHED(code_short_name, code_object.name);
     CODE(stack_size, co_stacksize);
 #if SINCE(10)
     CODE(lines, co_linetable);
@@ -206,6 +209,8 @@ void probe_object(void) {
     PUBLISHED(type_name, type_object.tp_name);
     FIELD(type_flags, PyTypeObject, tp_flags);
     PUBLISHED(type_flags, type_object.tp_flags);
+    FIELD(tuple_items, PyTupleObject, ob_item);
+    PUBLISHED(tuple_items, tuple_object.ob_item);
     FIELD(bytes_data, PyBytesObject, ob_sval);
     PUBLISHED(bytes_data, bytes_object.ob_sval);
     FIELD(string_length, PyASCIIObject, length);

@@ -8,7 +8,7 @@ from typing import Dict, List, Sequence, Tuple
 ROLES = (
     ("Prefix", r"EXTENDED_ARG|PRECALL"),
     ("Call", r"CALL(_KW|_METHOD|_FUNCTION\w*)?"),
-    ("Loop", r"FOR_ITER"),
+    ("Loop", r"FOR_ITER|SEND|YIELD_FROM"),
     ("Return", r"RETURN_\w+"),
     ("Inert", r"LOAD_(FAST\w*|CONST|SMALL_INT|COMMON_CONSTANT|GLOBAL|DEREF|CLOSURE)"),
     ("Inert", r"STORE_(FAST\w*|DEREF)|POP_(TOP|ITER|BLOCK)|END_(FOR|SEND)|NOP|NOT_TAKEN"),
@@ -72,11 +72,18 @@ def jump(name: str) -> str:
     return "Never"
 
 
+def name_shift(name: str) -> str:
+    """How many low bits of the argument are flags, if the rest is an index into `co_names`."""
+    if name not in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_METHOD", "LOAD_ATTR", "STORE_ATTR"):
+        return "None"
+    return f"Some({int(effect(name, 0) != effect(name, 1))})"
+
+
 def describe(name: str) -> str:
     role = next((role for role, names in ROLES if re.fullmatch(names, name)), "Implicit")
     stops = str(bool(re.fullmatch(STOPS, name))).lower()
     terms = list(formula(name))
-    return f"op({role}, {caches(name)}, {terms}, {jump(name)}, {stops})"
+    return f"op({role}, {caches(name)}, {terms}, {jump(name)}, {stops}, {name_shift(name)})"
 
 
 def main() -> None:

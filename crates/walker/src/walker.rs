@@ -151,6 +151,12 @@ impl Walker {
         tracked.flat_map(|tracked| tracked.stack.raw_frames(&self.inner.runtime.layout))
     }
 
+    /// About how many threads wait for a GIL. It is 0 where the C library does not tell.
+    pub fn gil_waiters(&self) -> usize {
+        let gils = self.inner.interpreters.iter().filter_map(|interpreter| interpreter.pulse.gil);
+        gils.filter_map(|gil| gil.waiters(self.inner.samples.len())).sum()
+    }
+
     /// The memory on which threads sleep while they wait for a GIL. Each starts at its condition.
     pub fn gil_spans(&self) -> impl Iterator<Item = Span> + '_ {
         self.inner

@@ -9,7 +9,7 @@ use crate::layout::tables::instructions::OPCODES;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Call,
-    /// Advances an iterator.
+    /// Advances an iterator, or resumes what is awaited.
     Loop,
     /// May run a special method, a property or a generator.
     Implicit,
@@ -39,6 +39,8 @@ pub(crate) struct Operation {
     jump: Jump,
     /// The next instruction is not reached from this one.
     stops: bool,
+    /// If it uses a name, how far to shift its argument for the index in `co_names`.
+    name_shift: Option<u8>,
 }
 
 pub(crate) const fn op(
@@ -47,8 +49,9 @@ pub(crate) const fn op(
     effect: [i8; 4],
     jump: Jump,
     stops: bool,
+    name_shift: Option<u8>,
 ) -> Operation {
-    Operation { role, caches, effect, jump, stops }
+    Operation { role, caches, effect, jump, stops, name_shift }
 }
 
 impl Operation {
@@ -83,17 +86,26 @@ impl Site {
     }
 }
 
-/// A site for each code unit, or `None` if monitoring or the JIT has hidden an opcode.
+#[derive(Debug, Default)]
+pub(crate) struct Analysis {
+    /// One for each code unit.
+    pub(crate) sites: Vec<Site>,
+    /// The unit of each instruction that uses a name, and that name's index in `co_names`.
+    pub(crate) names: Vec<(u32, u32)>,
+}
+
+/// `None` if monitoring or the JIT has hidden an opcode.
 ///
 /// One pass suffices, because the compiler puts a jump to a block before it. Exception handlers
 /// from 3.11 on have no such jump, and their operands are left as the whole stack.
-pub(crate) fn analyse(minor: u8, bytecode: &[u8], stack_size: usize) -> Option<Vec<Site>> {
+pub(crate) fn analyse(minor: u8, bytecode: &[u8], stack_size: usize) -> Option<Analysis> {
     let mut operations = [None; 256];
     for (operation, opcodes) in *OPCODES.get(usize::from(minor.checked_sub(*MINORS.start())?))? {
         opcodes.iter().for_each(|&opcode| operations[usize::from(opcode)] = Some(operation));
     }
     let (units, _) = bytecode.as_chunks::<2>();
     let mut sites: Vec<Site> = Vec::with_capacity(units.len());
+    let mut names = Vec::new();
     let mut depth_at: Vec<Option<u16>> = vec![None; units.len()];
     let (mut depth, mut extended, mut prefixed) = (Some(0), 0_u32, 0);
     let moved = |depth: Option<u16>, by: i64| {
@@ -106,6 +118,8 @@ pub(crate) fn analyse(minor: u8, bytecode: &[u8], stack_size: usize) -> Option<V
         let (start, next) = (sites.len(), sites.len() + 1 + usize::from(operation.caches));
         let before = depth_at[start].or(depth);
         let after = moved(before, operation.stack_effect(argument));
+
+        names.extend(operation.name_shift.map(|shift| (start as u32, argument >> shift)));
 
         // Before 3.10 a jump counts bytes.
         let distance = if minor < 10 { argument / 2 } else { argument } as usize;
@@ -124,10 +138,11 @@ pub(crate) fn analyse(minor: u8, bytecode: &[u8], stack_size: usize) -> Option<V
         if let Some((before, after)) = before.zip(after) {
             site.operands_end = before;
             site.first_operand = match operation.role {
-                Role::Call => after.saturating_sub(1),
-                // From 3.15 an index lies on top of the iterator.
-                Role::Loop => before.saturating_sub(if minor < 15 { 1 } else { 2 }),
-                _ => before.saturating_sub(2),
+                // From 3.15 an index lies on top of the iterator. So does a value that is sent.
+                Role::Loop => {
+                    before.saturating_sub(1 + u16::from(minor >= 15) + u16::from(after <= before))
+                }
+                _ => after.saturating_sub(1).min(before),
             };
         }
         sites.extend((0..=operation.caches).map(|back| Site { back, ..site }));
@@ -143,5 +158,5 @@ pub(crate) fn analyse(minor: u8, bytecode: &[u8], stack_size: usize) -> Option<V
         }
         depth = after.filter(|_| !operation.stops);
     }
-    Some(sites)
+    Some(Analysis { sites, names })
 }

@@ -9,6 +9,7 @@ use stackglass_model::Location;
 use stackglass_process::{Address, Memory, Span};
 
 pub(crate) use self::cache::Codes;
+use self::instructions::{Analysis, analyse};
 pub(crate) use self::instructions::{Jump, Operation, Role, Site, op};
 pub(crate) use self::lines::LineFormat;
 pub(crate) use self::names::Names;
@@ -71,6 +72,8 @@ struct Header {
     kind: Address,
     file: Address,
     name: Address,
+    short_name: Address,
+    names: Address,
     lines: Address,
     first_line: i32,
     flags: u32,
@@ -95,6 +98,8 @@ impl Header {
             kind: bytes.address_at(layout.object_type)?,
             file: bytes.address_at(layout.code_file)?,
             name: bytes.address_at(layout.code_name)?,
+            short_name: bytes.address_at(layout.code_short_name)?,
+            names: bytes.address_at(layout.code_names)?,
             lines: bytes.address_at(layout.code_lines)?,
             first_line: bytes.i32_at(layout.code_first_line)?,
             flags: bytes.u32_at(layout.code_flags)?,
@@ -124,6 +129,8 @@ pub(crate) struct Code {
     pub(crate) units: usize,
     /// One for each code unit. Empty if the bytecode could not be followed.
     sites: Vec<Site>,
+    /// The unit of each instruction that uses a name, and the address of that interned name.
+    mentions: Vec<(u32, Address)>,
     pub(crate) marks: Marks,
     /// The frame that the interpreter puts between a call of a class and its `__init__`.
     pub(crate) is_trampoline: bool,
@@ -167,6 +174,14 @@ impl Code {
             (bytes + layout.bytes_data, read_bytes(memory, layout, bytes, MAX_TABLE)?)
         };
         let minor = layout.build.version.minor;
+        let Analysis { sites, names } =
+            analyse(minor, &instructions, header.stack_size).unwrap_or_default();
+        let count = names.iter().map(|&(_, index)| index as usize + 1).max().unwrap_or(0);
+        let items =
+            Span { address: header.names + layout.tuple_items, len: 8 * count.min(MAX_SLOTS) };
+        let items = read_span(memory, items).unwrap_or_default();
+        let mention =
+            |&(unit, index): &(u32, u32)| Some((unit, items.address_at(8 * index as usize)?));
         Some(Self {
             serial,
             header,
@@ -174,8 +189,8 @@ impl Code {
             lines,
             bytecode,
             units: instructions.len() / 2,
-            sites: instructions::analyse(minor, &instructions, header.stack_size)
-                .unwrap_or_default(),
+            sites,
+            mentions: names.iter().filter_map(mention).collect(),
             marks: Marks::of(&file, &name, header.flags),
             is_trampoline: file == "__init__" && name == "__init__",
             file,
@@ -185,7 +200,9 @@ impl Code {
 
     fn bytes(&self) -> usize {
         let witnesses: usize = self.witnesses.iter().map(|(_, bytes)| bytes.len()).sum();
-        let tables = self.lines.len() + size_of_val(self.sites.as_slice());
+        let tables = self.lines.len()
+            + size_of_val(self.sites.as_slice())
+            + size_of_val(self.mentions.as_slice());
         size_of::<Self>() + self.file.len() + self.name.len() + witnesses + tables
     }
 
@@ -210,6 +227,21 @@ impl Code {
     #[inline]
     pub(crate) fn slots(&self) -> usize {
         self.header.locals + self.header.stack_size
+    }
+
+    /// Whether the line of this unit names `callee` or, if that has no name, defines it.
+    pub(crate) fn names_on_line(&self, format: LineFormat, unit: usize, callee: &Self) -> bool {
+        const MAX_MENTIONS: usize = 32;
+        let line = self.location(format, unit).line;
+        if callee.name.ends_with('>') {
+            return callee.header.first_line == line && callee.file == self.file;
+        }
+        let mentions = self.mentions.iter().filter(|(_, name)| *name == callee.header.short_name);
+        mentions.take(MAX_MENTIONS).any(|&(at, _)| self.location(format, at as usize).line == line)
+    }
+
+    pub(crate) fn is_constructor(&self) -> bool {
+        self.name.ends_with("__init__")
     }
 
     fn location(&self, format: LineFormat, unit: usize) -> Location {

@@ -80,8 +80,7 @@ impl Walk<'_, '_> {
                 if manner == Manner::Patient {
                     link = self.insist(next, link, fresh)?;
                 } else {
-                    // Once from the data stack is enough: a second time would only repeat it.
-                    next = self.resume_point(&link, fresh.is_empty(), step > JOIN_WINDOW)?;
+                    next = self.resume_point(&link, fresh.is_empty())?;
                     fresh.clear();
                     shortened = true;
                     continue;
@@ -90,6 +89,12 @@ impl Walk<'_, '_> {
             let end = |base, joined| Some(Descent { base, joined, shortened });
             let frame = match link {
                 Link::Frame(frame) => frame,
+                // A thread can be stopped between unlinking a generator and leaving it.
+                Link::Root
+                    if manner == Manner::Trusting && !self.can_be_outermost(fresh.last()) =>
+                {
+                    return None;
+                }
                 Link::Root => return end(Base::Root, 0),
                 Link::Broken => return end(Base::Unreadable, 0).filter(|_| !fresh.is_empty()),
             };
@@ -113,11 +118,11 @@ impl Walk<'_, '_> {
     }
 
     /// Where a hasty walk goes on from, after a link that does not fit.
-    fn resume_point(&mut self, link: &Link, is_leaf: bool, late: bool) -> Option<Address> {
+    fn resume_point(&mut self, link: &Link, is_leaf: bool) -> Option<Address> {
         match link {
             _ if self.cuts == 0 => None,
             Link::Frame(frame) if frame.live && frame.is_sound() && !is_leaf => Some(frame.address),
-            Link::Frame(frame) if !frame.key.previous.is_null() && !late => {
+            Link::Frame(frame) if !frame.key.previous.is_null() && frame.code.is_some() => {
                 Some(frame.key.previous)
             }
             _ if self.chunk.is_empty() => None,
@@ -204,7 +209,7 @@ impl Walk<'_, '_> {
         };
         // Frames on the data stack are all copied at once, and never need rewinding among themselves.
         let may_rewind = (moved || !frame.live) && !self.chunk.contains(&frame.address);
-        fits || (may_rewind && self.shared.edges.rewind(frame, callee))
+        fits || (may_rewind && self.shared.history.rewind(frame, callee))
     }
 
     /// Whether the chain may end after `last`, and is not merely cut off.
@@ -231,7 +236,15 @@ impl Walk<'_, '_> {
             self.redraw(at_fault || !on_data_stack).then_some(())?;
             link = self.follow(address, above.last_mut(), Manner::Patient);
 
-            let dead = matches!(&link, Link::Frame(frame) if !frame.live && above.is_empty());
+            // A hint from a C stack that has been reused can point at anything.
+            let stray = |frame: &Frame| {
+                frame.kind == Kind::Function
+                    && !self.chunk.is_empty()
+                    && !self.chunk.contains(&frame.address)
+                    && !frame.is_sound()
+            };
+            let dead = above.is_empty()
+                && matches!(&link, Link::Frame(frame) if !frame.live || stray(frame));
             let still = !dead
                 && link.signature() == before
                 && above.last().is_none_or(|callee| self.is_still_called(callee));

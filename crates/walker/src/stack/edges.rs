@@ -1,130 +1,82 @@
 //! Decides whether one frame can be the caller of another.
 //!
 //! The target runs on while it is read, so a caller may be copied some calls later than its callee.
-//! The evidence is in the caller's own copy: its instruction must be able to run Python code, and
-//! what that instruction calls or iterates over is still on its value stack.
-
-use hashbrown::{HashMap, HashSet};
-use stackglass_process::Address;
+//! The evidence is in the caller's own copy: its instruction must be able to run Python code, what
+//! that instruction calls or iterates over is still on its value stack, and its line names it.
 
 use super::Walk;
-use super::frame::{Frame, Key, Kind};
-use crate::code::Role;
+use super::frame::{Frame, Kind};
+use super::history::{Call, Evidence};
+use crate::code::{LineFormat, Role};
 use crate::fields::Fields;
-
-/// Past this many entries a table is emptied, and learnt again.
-const BUDGET: usize = 1 << 14;
 
 /// Before 3.11 each operand costs a look at the object, to see whether it is the function.
 const MAX_FUNCTION_OPERANDS: usize = 6;
-
-/// The callee of a frame that has none.
-const LEAF: u64 = 0;
-
-/// Where a frame was when it was last seen with a given callee.
-#[derive(Clone, Copy, Debug)]
-struct Sighting {
-    address: Address,
-    key: Key,
-    unit: Option<usize>,
-    outer: Address,
-    /// The callee has been found among the caller's operands.
-    direct: bool,
-}
-
-/// What earlier ticks showed, by the serials of code objects.
-#[derive(Debug, Default)]
-pub(crate) struct Edges {
-    sightings: HashMap<(u64, u64), Sighting>,
-    /// Instructions that have had their callee among their operands.
-    direct_sites: HashSet<(u64, usize)>,
-}
-
-fn pair(caller: &Frame, callee: Option<&Frame>) -> Option<(u64, u64)> {
-    let serial = |frame: &Frame| frame.code.as_ref().map(|code| code.serial);
-    Some((serial(caller)?, callee.map_or(Some(LEAF), serial)?))
-}
-
-impl Edges {
-    fn note(&mut self, caller: &Frame, callee: Option<&Frame>, direct: bool) {
-        let Some(pair) = pair(caller, callee) else { return };
-        if self.sightings.len().max(self.direct_sites.len()) >= BUDGET {
-            self.sightings.clear();
-            self.direct_sites.clear();
-        }
-        let Frame { address, key, unit, outer, .. } = *caller;
-        self.sightings.insert(pair, Sighting { address, key, unit, outer, direct });
-        if let (true, Some(unit)) = (direct, unit) {
-            self.direct_sites.insert((pair.0, unit));
-        }
-    }
-
-    /// Puts a frame that has moved on back where it was last seen with this callee.
-    ///
-    /// It must have the same caller as then, or be a generator that has since been unlinked.
-    pub(super) fn rewind(&self, frame: &mut Frame, callee: Option<&Frame>) -> bool {
-        let Some(seen) = pair(frame, callee).and_then(|pair| self.sightings.get(&pair)) else {
-            return false;
-        };
-        let unlinked =
-            frame.kind == Kind::Generator && !frame.live && frame.address == seen.address;
-        if !unlinked && frame.key.previous != seen.key.previous {
-            return false;
-        }
-        (frame.key, frame.unit, frame.outer) = (seen.key, seen.unit, seen.outer);
-        (frame.live, frame.hidden) = (true, false);
-        true
-    }
-}
 
 impl Walk<'_, '_> {
     /// Whether `frame` can be the innermost frame.
     pub(super) fn can_be_leaf(&mut self, frame: &Frame) -> bool {
         let fits = frame.live && frame.is_sound();
         if fits && !self.chunk.contains(&frame.address) {
-            self.shared.edges.note(frame, None, false);
+            self.shared.history.sight(frame, None);
         }
         fits
     }
 
     /// `inline` says that the interpreter went from one frame to the other with no C code between.
     pub(super) fn can_call(&mut self, caller: &Frame, callee: &Frame, inline: bool) -> bool {
-        let (Some(role), Some(pair), true) =
-            (caller.role(), pair(caller, Some(callee)), caller.live)
+        let (Some(code), Some(unit), Some(called), true) =
+            (&caller.code, caller.unit, &callee.code, caller.live)
         else {
             return false;
         };
+        let role = code.site(unit).role;
         if caller.hidden {
             return role != Role::Return;
         }
         let is_generator = callee.kind == Kind::Generator;
+        // Running generators form a chain of their own, which no shim interrupts.
         if let (true, Kind::Generator, Some(offset)) =
             (is_generator, caller.kind, self.layout.generator_exceptions)
             && callee.outer != caller.owner + offset
         {
             return false;
         }
-        let direct = match role {
+        let is_operand = match role {
             Role::Return => return false,
-            Role::Inert => return callee.code.as_ref().is_some_and(|code| code.marks.finalizer),
+            Role::Inert => return called.marks.finalizer,
             Role::Call | Role::Unknown => self.is_operand(caller, callee),
             Role::Loop | Role::Implicit | Role::Prefix => {
                 is_generator && self.is_operand(caller, callee)
             }
         };
-        let edges = &mut self.shared.edges;
-        if !direct {
-            // Classes, partials, properties and C code that calls back leave no such trace. But a
-            // site or a pair that has shown one before should show it now.
-            let expected = (inline && role == Role::Call && !is_generator)
-                || caller.unit.is_some_and(|unit| edges.direct_sites.contains(&(pair.0, unit)))
-                || edges.sightings.get(&pair).is_some_and(|seen| seen.direct);
-            if expected {
-                return false;
-            }
+        if inline && role == Role::Call && !is_generator && !is_operand {
+            return false;
         }
-        edges.note(caller, Some(callee), direct);
-        true
+
+        let call = Call { caller: code.serial, unit, callee: called.serial };
+        let history = &mut self.shared.history;
+        let on_data_stack = self.chunk.contains(&caller.address);
+        if on_data_stack && self.chunk.contains(&callee.address) && !self.torn {
+            return history.is_usual(call);
+        }
+        let format = LineFormat::of(self.layout.build.version.minor);
+        let is_named = history.is_named(call, || {
+            code.names_on_line(format, unit, called)
+                || (role == Role::Call && called.is_constructor())
+        });
+        // A generator's address is soon reused, and the line that makes one need not run it.
+        let evidence = match (is_operand, is_named) {
+            (true, named) if named || !is_generator => Evidence::Strong,
+            (true, _) => Evidence::Weak,
+            (false, true) if !is_generator || role == Role::Loop => Evidence::Weak,
+            (false, _) => Evidence::None,
+        };
+        let fits = history.is_enough(call, evidence) && history.is_usual(call);
+        if fits && !on_data_stack {
+            history.sight(caller, Some(callee));
+        }
+        fits
     }
 
     fn is_operand(&mut self, caller: &Frame, callee: &Frame) -> bool {

@@ -3,6 +3,7 @@
 mod descent;
 mod edges;
 mod frame;
+mod history;
 mod namer;
 mod naming;
 mod top;
@@ -14,8 +15,9 @@ use stackglass_model::MAX_DEPTH;
 use stackglass_process::Address;
 
 use self::descent::{Descent, Manner};
-use self::edges::Edges;
+
 use self::frame::{Frame, Kind};
+use self::history::History;
 pub(crate) use self::namer::FrameNamer;
 pub(crate) use self::naming::Collection;
 pub use self::naming::RawFrame;
@@ -49,6 +51,8 @@ enum Base {
 /// One thread's memory, in groups that are read again separately.
 #[derive(Debug, Default)]
 pub(crate) struct Mirrors {
+    /// The pointer to the current frame alone.
+    hint: Mirror,
     pub(crate) state: Mirror,
     /// Frames outside the current chunk of the data stack.
     pub(crate) heap: Mirror,
@@ -57,8 +61,8 @@ pub(crate) struct Mirrors {
 }
 
 impl Mirrors {
-    fn all(&mut self) -> [&mut Mirror; 4] {
-        [&mut self.state, &mut self.stack, &mut self.heap, &mut self.codes]
+    fn all(&mut self) -> [&mut Mirror; 5] {
+        [&mut self.hint, &mut self.state, &mut self.stack, &mut self.heap, &mut self.codes]
     }
 
     /// Adds the thread to a tick's read.
@@ -89,7 +93,7 @@ pub(crate) struct Stack {
 pub(crate) struct Shared {
     pub(crate) codes: Codes,
     names: Names,
-    edges: Edges,
+    history: History,
     /// The frames that the last climb passed, lowest first.
     climbed: Vec<Address>,
     /// The frames that the last descent found, and those of the one before.
@@ -102,7 +106,7 @@ impl Shared {
         Self {
             codes: Codes::default(),
             names: Names::new(layout.build.version.minor),
-            edges: Edges::default(),
+            history: History::default(),
             climbed: Vec::new(),
             fresh: Vec::new(),
             spare: Vec::new(),
@@ -118,8 +122,12 @@ pub(crate) struct Walk<'a, 'r> {
     thread: &'a mut Stack,
     /// The current chunk of the data stack. Empty before 3.11.
     chunk: Range<Address>,
+    /// Where the hint was read from, in 3.11 and 3.12.
+    cframe: Option<Address>,
     /// How many of the last tick's frames are unchanged.
     kept: usize,
+    /// The data stack has been read again since the innermost frame was chosen.
+    torn: bool,
     redraws: usize,
     cuts: usize,
 }
@@ -132,7 +140,18 @@ impl<'a, 'r> Walk<'a, 'r> {
         thread: &'a mut Stack,
     ) -> Self {
         let chunk = Address::NULL..Address::NULL;
-        Self { layout, reader, shared, thread, chunk, kept: 0, redraws: 0, cuts: 0 }
+        Self {
+            layout,
+            reader,
+            shared,
+            thread,
+            chunk,
+            cframe: None,
+            kept: 0,
+            torn: false,
+            redraws: 0,
+            cuts: 0,
+        }
     }
 
     /// Brings the thread's frames up to date.
@@ -160,6 +179,7 @@ impl<'a, 'r> Walk<'a, 'r> {
                 break;
             }
         }
+        self.shared.history.commit();
         if outcome.is_none() {
             self.shared.fresh.clear();
         }
@@ -176,11 +196,14 @@ impl<'a, 'r> Walk<'a, 'r> {
         self.kept = self.count_unchanged();
         let hint = self.hint(state)?;
         if paused {
-            let sound = |frames: &[Frame]| frames.first().is_none_or(Frame::is_sound);
-            return self.descend(hint, Manner::Trusting).filter(|_| sound(&self.shared.fresh));
+            let descent = self
+                .descend(hint, Manner::Trusting)
+                .filter(|descent| descent.base != Base::Unreadable);
+            return descent.filter(|_| self.shared.fresh.first().is_none_or(Frame::is_sound));
         }
 
         let leaf = self.innermost(hint);
+        self.torn = false;
         let hasty = self.descend(leaf, Manner::Hasty);
         if hasty.is_some_and(|descent| !descent.shortened) {
             return hasty;
@@ -194,8 +217,19 @@ impl<'a, 'r> Walk<'a, 'r> {
 
     /// The thread's `current_frame`, which 3.11 and 3.12 keep on the C stack.
     fn hint(&mut self, state: &ThreadState) -> Option<Address> {
-        let Some(offset) = self.layout.cframe_frame else { return Some(state.frame) };
-        self.reader.get(&mut self.thread.mirrors.state, state.frame + offset, 8)?.address_at(0)
+        let mirrors = &mut self.thread.mirrors;
+        let mut pointer = state.frame;
+        // Copying the whole thread state stalls the target at its next call, which skews the shares
+        // of generators. One word, read first, does not.
+        if !self.thread.hosts.is_empty() {
+            pointer = self
+                .reader
+                .get(&mut mirrors.hint, state.address + self.layout.thread_frame, 8)?
+                .address_at(0)?;
+        }
+        self.cframe = self.layout.cframe_frame.map(|offset| pointer + offset);
+        let Some(cframe) = self.cframe else { return Some(pointer) };
+        self.reader.get(&mut mirrors.state, cframe, 8)?.address_at(0)
     }
 
     /// Has the used part of the current chunk copied in one piece, now and in the next tick.
@@ -219,6 +253,7 @@ impl<'a, 'r> Walk<'a, 'r> {
         let Some(left) = self.redraws.checked_sub(1) else { return false };
         self.redraws = left;
         if data_stack {
+            self.torn = true;
             self.reader.plan(&mut self.thread.mirrors.stack);
         }
         self.reader.plan(&mut self.thread.mirrors.heap);

@@ -24,6 +24,10 @@ impl Hosts {
         self.0.iter().any(|&(host, ticks)| host == frame && ticks > 0)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.iter().all(|&(_, ticks)| ticks == 0)
+    }
+
     pub(super) fn add(&mut self, frame: Address) {
         if let Some(slot) = self.0.iter_mut().min_by_key(|(host, ticks)| (*host != frame, *ticks)) {
             *slot = (frame, HOST_TICKS);
@@ -42,6 +46,7 @@ impl Walk<'_, '_> {
     /// can, and it is a fair draw. So the hint chooses among a generator, each host, and the other
     /// frames, and the data stack is read until it agrees. That keeps the shares of all three true.
     pub(super) fn innermost(&mut self, hint: Address) -> Address {
+        let hint = self.past_shim(hint);
         if !self.chunk.contains(&hint) {
             return hint;
         }
@@ -59,13 +64,35 @@ impl Walk<'_, '_> {
         }
     }
 
+    /// A hint at a shim stands for the frame below, except in 3.12, where it is what an interpreter
+    /// loop leaves behind. There the loop is given some chances to be running again.
+    fn past_shim(&mut self, mut hint: Address) -> Address {
+        let cframe = self.cframe.filter(|_| !self.thread.hosts.is_empty());
+        for redraws in 0.. {
+            if self.chunk.is_empty() || self.chunk.contains(&hint) {
+                break;
+            }
+            let Some(shim) = self.header_at(hint).filter(|frame| frame.kind == Kind::Shim) else {
+                break;
+            };
+            let again = cframe.filter(|_| redraws < MAX_REDRAWS);
+            match again.and_then(|cframe| self.reader.memory.read_address(cframe).ok()) {
+                Some(again) => hint = again,
+                None => return shim.key.previous,
+            }
+        }
+        hint
+    }
+
     pub(super) fn top_of_data_stack(&mut self, hint: Address) -> Option<Address> {
         self.shared.climbed.clear();
+        let torn = std::mem::take(&mut self.torn);
         let ceiling = if self.chunk.contains(&hint) { hint } else { self.chunk.end };
         let kept = self.thread.frames[..self.kept].iter().rev().map(|frame| frame.address);
         let mut kept = kept.filter(|address| self.chunk.contains(address) && *address <= ceiling);
         let start = kept.next().or_else(|| self.first_frame())?;
         let top = self.climb(start, hint);
+        self.torn = torn;
 
         // A frame that is being set up or torn down can run finalizers, and blocks the climb.
         let clears = self.layout.since(14);

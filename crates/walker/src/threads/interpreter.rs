@@ -15,6 +15,20 @@ pub(crate) struct Gil {
     pub(crate) locked: bool,
     /// Counts the changes of holder.
     pub(crate) switches: u64,
+    /// The words of its condition variable at [`WAITER_OFFSETS`].
+    waiter_words: [u32; 2],
+}
+
+/// Where glibc's `pthread_cond_t` has `__wrefs`: up to 2.40, and from 2.41.
+const WAITER_OFFSETS: [usize; 2] = [36, 28];
+
+impl Gil {
+    /// How many of `threads` wait for it, if the C library is glibc.
+    pub(crate) fn waiters(&self, threads: usize) -> Option<usize> {
+        // The low three bits are flags, and these mark a private variable on the monotonic clock.
+        let words = self.waiter_words.into_iter().filter(|word| word & 7 == 2);
+        words.map(|word| word as usize >> 3).find(|&count| count <= threads)
+    }
 }
 
 /// The part of an interpreter that is read at every tick.
@@ -74,11 +88,14 @@ impl Interpreter {
         mirror: &mut Mirror,
         layout: &Layout,
     ) -> Option<Pulse> {
-        let gil = reader.get(mirror, self.gil, layout.gil_condition).and_then(|gil| {
+        let size = layout.gil_condition + WAITER_OFFSETS[0] + 4;
+        let gil = reader.get(mirror, self.gil, size).and_then(|gil| {
             Some(Gil {
                 holder: gil.address_at(layout.gil_holder)?,
                 locked: gil.i32_at(layout.gil_locked)? == 1,
                 switches: gil.long_at(layout.gil_switches, layout.long_size)?,
+                waiter_words: WAITER_OFFSETS
+                    .map(|offset| gil.u32_at(layout.gil_condition + offset).unwrap_or(0)),
             })
         });
         let mut word = |address| word(reader, mirror, address);

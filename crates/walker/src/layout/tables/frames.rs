@@ -24,6 +24,9 @@ offsets! {
     code_local_count: usize = [28, 28, 28, 76, 72, 72, 88, 72, 88, 72, 88];
     code_name: usize = [112, 112, 112, 128, 128, 128, 144, 128, 144, 128, 144]
         @ [NO, NO, NO, NO, NO, 296, 296, 336, 336, 400, 400];
+    code_names: usize = [64, 64, 64, 32, 32, 32, 48, 32, 48, 32, 48];
+    code_short_name: usize = [112, 112, 112, 120, 120, 120, 136, 120, 136, 120, 136]
+        @ [NO, NO, NO, NO, NO, 288, 288, 328, 328, 392, 392];
     code_stack_size: usize = [32, 32, 32, 68, 64, 64, 80, 64, 80, 64, 80];
     code_version: Option<usize> = [NO, NO, NO, NO, 92, 92, 108, 92, 108, 92, 108];
     context_entered: usize = [40, 40, 40, 40, 40, 40, 56, 40, 56, 40, 56];
@@ -113,6 +116,8 @@ offsets! {
     thread_serial: usize = [256, 256, 256, 240, 224, 224, 224, 224, 224, 248, 248];
     thread_wants_gil: Option<usize> = [NO, NO, NO, NO, NO, NO, NO, NO, NO, 40, 40]
         @ [NO, NO, NO, NO, NO, NO, NO, NO, NO, 280, 280];
+    tuple_items: usize = [24, 24, 24, 24, 24, 24, 40, 32, 48, 32, 48]
+        @ [NO, NO, NO, NO, NO, 408, 408, 456, 456, 552, 552];
     type_flags: usize = [168, 168, 168, 168, 168, 168, 184, 168, 184, 168, 184]
         @ [NO, NO, NO, NO, NO, 392, 392, 440, 440, 504, 504];
     type_name: usize = [24, 24, 24, 24, 24, 24, 40, 24, 40, 24, 40]

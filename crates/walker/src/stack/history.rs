@@ -1,0 +1,171 @@
+//! What earlier ticks showed of who calls whom, to tell a call from an accident of timing.
+//!
+//! History only raises doubt. A doubted call that stays put while it is read again is believed.
+
+use hashbrown::HashMap;
+use stackglass_process::Address;
+
+use super::frame::{Frame, Key, Kind};
+
+/// Past this many entries in a table, all are emptied and learnt again.
+const BUDGET: usize = 1 << 14;
+
+/// For how many observations a site or a pair is expected to repeat its best evidence.
+const EVIDENCE_LASTS: u32 = 256;
+
+/// A call is unusual if neither its site nor its callee has had it in this many observations.
+const USUAL_WITHIN: u32 = 32;
+
+/// The most calls that one walk adds. A first look at a deep stack has nothing to teach.
+const MAX_PENDING: usize = 32;
+
+/// The callee of a frame that has none. Serials start at 1.
+const LEAF: u64 = 0;
+
+/// Code objects are given by their serials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Call {
+    pub(super) caller: u64,
+    pub(super) unit: usize,
+    pub(super) callee: u64,
+}
+
+/// How well a caller's own copy supports a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Evidence {
+    #[default]
+    None,
+    Weak,
+    Strong,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Expectation {
+    best: Evidence,
+    /// Observations since it was last met.
+    age: u32,
+}
+
+impl Expectation {
+    fn is_met_by(&mut self, evidence: Evidence) -> bool {
+        self.age += 1;
+        if evidence >= self.best || self.age > EVIDENCE_LASTS {
+            *self = Self { best: evidence, age: 0 };
+        }
+        self.age == 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Site {
+    observations: u32,
+    expected: Expectation,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Seen {
+    /// The counts of observations of its site and of its callee, when it was last one of them.
+    at: (u32, u32),
+    is_named: Option<bool>,
+}
+
+/// Where a frame was when it last had a given callee.
+#[derive(Clone, Copy, Debug)]
+struct Sighting {
+    address: Address,
+    key: Key,
+    unit: Option<usize>,
+    outer: Address,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Pair {
+    expected: Expectation,
+    sighting: Option<Sighting>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct History {
+    sites: HashMap<(u64, usize), Site>,
+    callees: HashMap<u64, u32>,
+    calls: HashMap<Call, Seen>,
+    pairs: HashMap<(u64, u64), Pair>,
+    /// This walk's calls, held back so that one checked twice does not vouch for itself.
+    pending: Vec<Call>,
+}
+
+fn pair(caller: &Frame, callee: Option<&Frame>) -> Option<(u64, u64)> {
+    let serial = |frame: &Frame| frame.code.as_ref().map(|code| code.serial);
+    Some((serial(caller)?, callee.map_or(Some(LEAF), serial)?))
+}
+
+impl History {
+    /// Classes, partials and C code that calls back leave little evidence, or none. But a site or
+    /// a pair of functions that has lately shown some should show as much now.
+    pub(super) fn is_enough(&mut self, call: Call, evidence: Evidence) -> bool {
+        let site = &mut self.sites.entry((call.caller, call.unit)).or_default().expected;
+        let pair = &mut self.pairs.entry((call.caller, call.callee)).or_default().expected;
+        site.is_met_by(evidence) & pair.is_met_by(evidence)
+    }
+
+    /// A torn copy joins a site that usually calls something else to a callee that is usually
+    /// called from elsewhere.
+    pub(super) fn is_usual(&mut self, call: Call) -> bool {
+        if self.pending.len() < MAX_PENDING && !self.pending.contains(&call) {
+            self.pending.push(call);
+        }
+        let (site_then, callee_then) = self.calls.get(&call).map_or((0, 0), |seen| seen.at);
+        let is_recent = |now: Option<u32>, then| now.unwrap_or(0).wrapping_sub(then) < USUAL_WITHIN;
+        is_recent(self.callees.get(&call.callee).copied(), callee_then)
+            || is_recent(
+                self.sites.get(&(call.caller, call.unit)).map(|site| site.observations),
+                site_then,
+            )
+    }
+
+    pub(super) fn is_named(&mut self, call: Call, find_out: impl FnOnce() -> bool) -> bool {
+        *self.calls.entry(call).or_default().is_named.get_or_insert_with(find_out)
+    }
+
+    /// Ends a walk.
+    pub(super) fn commit(&mut self) {
+        if self.calls.len().max(self.pairs.len()) >= BUDGET {
+            self.sites.clear();
+            self.callees.clear();
+            self.calls.clear();
+            self.pairs.clear();
+        }
+        for call in self.pending.drain(..) {
+            let site = &mut self.sites.entry((call.caller, call.unit)).or_default().observations;
+            let callee = self.callees.entry(call.callee).or_default();
+            (*site, *callee) = (site.wrapping_add(1), callee.wrapping_add(1));
+            self.calls.entry(call).or_default().at = (*site, *callee);
+        }
+    }
+
+    pub(super) fn sight(&mut self, caller: &Frame, callee: Option<&Frame>) {
+        if let Some(pair) = pair(caller, callee) {
+            let Frame { address, key, unit, outer, .. } = *caller;
+            self.pairs.entry(pair).or_default().sighting =
+                Some(Sighting { address, key, unit, outer });
+        }
+    }
+
+    /// Puts a frame that has moved on back where it was last seen with this callee.
+    ///
+    /// It must have the same caller as then, or be a generator that has since been unlinked.
+    pub(super) fn rewind(&self, frame: &mut Frame, callee: Option<&Frame>) -> bool {
+        let Some(seen) = pair(frame, callee).and_then(|pair| self.pairs.get(&pair)?.sighting)
+        else {
+            return false;
+        };
+        let unlinked =
+            frame.kind == Kind::Generator && !frame.live && frame.address == seen.address;
+        if !unlinked && frame.key.previous != seen.key.previous {
+            return false;
+        }
+        (frame.key, frame.unit, frame.outer) = (seen.key, seen.unit, seen.outer);
+        (frame.live, frame.hidden) = (true, false);
+        true
+    }
+}
