@@ -12,7 +12,7 @@ use stackglass_walker::ThreadSample;
 use crate::activity::Activity;
 
 /// The longest wait for threads to stop. Past it, the tick is skipped.
-const TIMEOUT: Duration = Duration::from_millis(250);
+pub(crate) const TIMEOUT: Duration = Duration::from_millis(250);
 /// After this many walks that were not exact, every thread is paused.
 const ROUNDS: usize = 4;
 

@@ -7,6 +7,7 @@ use stackglass_process::{Host, Pid};
 
 use crate::Config;
 use crate::clock::Micros;
+use crate::native::NativeStacks;
 
 /// News for the user of a [`Sampler`](crate::Sampler), apart from samples.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +27,7 @@ pub(crate) struct Context<'h> {
     pub(crate) time: Micros,
     /// The time that the ticks so far stand for. It advances by whole intervals.
     pub(crate) covered: Micros,
+    pub(crate) native: Option<NativeStacks>,
     pub(crate) tables: Tables,
     pub(crate) samples: Vec<Sample>,
     pub(crate) facts: Facts,

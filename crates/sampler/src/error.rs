@@ -4,12 +4,16 @@ use stackglass_process::{Pid, ReadError};
 use stackglass_walker::WalkError;
 use stackglass_walker::discover::FindError;
 
+use crate::native::NativeError;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Process(#[from] stackglass_process::Error),
     #[error(transparent)]
     Find(#[from] FindError),
+    #[error(transparent)]
+    Native(#[from] NativeError),
     #[error("cannot read the threads of process {pid}: {cause}")]
     Walk { pid: Pid, cause: WalkError },
 }

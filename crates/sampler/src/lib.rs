@@ -7,12 +7,12 @@ mod clock;
 mod config;
 mod context;
 mod error;
+mod interpreter;
 mod limits;
 mod member;
 pub mod native;
 mod roster;
 mod sampler;
-mod target;
 mod tree;
 
 pub use backend::host;

@@ -10,7 +10,7 @@ use stackglass_walker::discover::{FindError, Finder};
 use crate::Error;
 use crate::clock::{MILLISECOND, Micros, SECOND};
 use crate::context::Context;
-use crate::target::Target;
+use crate::interpreter::Interpreter;
 
 /// A new process is looked at more often, because it is about to call `exec` or start Python.
 const LOOK_INTERVAL: Micros = 10 * MILLISECOND;
@@ -36,7 +36,7 @@ enum Role {
         why: Option<FindError>,
         next_search: Micros,
     },
-    Python(Box<Target>),
+    Python(Box<Interpreter>),
     /// Watched only for `exec` and for children.
     GivenUp,
 }
@@ -100,8 +100,8 @@ impl Member {
     }
 
     pub(crate) fn sample(&mut self, context: &mut Context<'_>) -> Fate {
-        let Role::Python(target) = &mut self.role else { return Fate::Stays };
-        match target.sample(&mut *self.process, context) {
+        let Role::Python(python) = &mut self.role else { return Fate::Stays };
+        match python.sample(&mut *self.process, context) {
             Ok(()) => {
                 self.stop_failing(context);
                 Fate::Stays
@@ -120,7 +120,7 @@ impl Member {
             return fate;
         }
         // A program that embeds Python may outlive it, and may start it again.
-        if matches!((&error, &self.role), (Error::Walk { cause: WalkError::Vanished, .. }, Role::Python(target)) if target.is_loaded(&*self.process))
+        if matches!((&error, &self.role), (Error::Walk { cause: WalkError::Vanished, .. }, Role::Python(python)) if python.is_loaded(&*self.process))
         {
             self.born = self.next_look;
             self.failing = None;
@@ -178,8 +178,8 @@ impl Member {
             Role::Unknown { next_search, .. } if now >= *next_search => {
                 self.search(now, finder, context)
             }
-            Role::Python(target) => {
-                target.refresh_names(now, self.ran_at, &*self.process, context);
+            Role::Python(python) => {
+                python.refresh_names(now, self.ran_at, &*self.process, context);
                 Fate::Stays
             }
             _ => Fate::Stays,
@@ -189,7 +189,8 @@ impl Member {
     fn search(&mut self, now: Micros, finder: &mut Finder, context: &mut Context<'_>) -> Fate {
         let (age, error) = match finder.find(&*self.process) {
             Ok(runtime) => {
-                self.role = Role::Python(Box::new(Target::new(runtime, &*self.process, context)));
+                self.role =
+                    Role::Python(Box::new(Interpreter::new(runtime, &*self.process, context)));
                 return Fate::Stays;
             }
             Err(error) => (now.saturating_sub(self.born), error),

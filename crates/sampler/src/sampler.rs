@@ -2,12 +2,13 @@
 
 use std::time::{Duration, SystemTime};
 
-use stackglass_model::{Batch, Facts, Loss, Source, StreamError, Tables};
+use stackglass_model::{Batch, Capture, Facts, Loss, Source, StreamError, Tables};
 use stackglass_process::{Error as ProcessError, Host, Pid};
 use stackglass_walker::discover::FindError;
 
 use crate::clock::{Clock, MILLISECOND, Micros};
 use crate::context::{Context, Event};
+use crate::native::{NativeError, NativeStacks};
 use crate::tree::Tree;
 use crate::{Config, Error};
 
@@ -42,7 +43,8 @@ impl<'h> Sampler<'h> {
     pub fn attach(host: &'h mut dyn Host, pid: Pid, config: Config) -> Result<Self, Error> {
         let root = host.open(pid)?;
         let command = root.command_line().unwrap_or_default();
-        let mut sampler = Self::new(host, root.pid(), command, config);
+        let root_pid = root.pid();
+        let mut sampler = Self::new(host, root_pid, command, config);
         let Self { context, tree, .. } = &mut sampler;
         tree.add_root(root);
         loop {
@@ -62,6 +64,7 @@ impl<'h> Sampler<'h> {
             }
             context.host.sleep_until(context.start + Duration::from_micros(now + MILLISECOND));
         }
+        sampler.open_native(root_pid)?;
         sampler.start_clock();
         Ok(sampler)
     }
@@ -74,7 +77,11 @@ impl<'h> Sampler<'h> {
         config: Config,
     ) -> Self {
         let mut sampler = Self::new(host, pid, command, config);
+        let native = sampler.open_native(pid);
         sampler.tree.open_root(&mut sampler.context);
+        if !sampler.tree.root_exited {
+            sampler.tree.failure = native.err().map(Error::from);
+        }
         sampler.start_clock();
         sampler
     }
@@ -96,6 +103,7 @@ impl<'h> Sampler<'h> {
             config,
             time: 0,
             covered: 0,
+            native: None,
             tables: Tables::new(),
             samples: Vec::new(),
             facts,
@@ -112,6 +120,16 @@ impl<'h> Sampler<'h> {
             tables_limit: TABLES_BUDGET,
             ended: false,
         }
+    }
+
+    fn open_native(&mut self, root: Pid) -> Result<(), NativeError> {
+        let Context { host, config, facts, native, .. } = &mut self.context;
+        if config.capture.contains(Capture::NATIVE_STACKS) {
+            let (interval, blocking) =
+                (Duration::from_micros(facts.interval), config.capture.contains(Capture::BLOCKING));
+            *native = Some(NativeStacks::open(*host, root, interval, blocking)?);
+        }
+        Ok(())
     }
 
     fn start_clock(&mut self) {

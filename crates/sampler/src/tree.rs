@@ -89,6 +89,9 @@ impl Tree {
     }
 
     pub(crate) fn sample(&mut self, context: &mut Context<'_>) {
+        if let Some(native) = &mut context.native {
+            native.begin_tick(&mut context.facts.losses);
+        }
         // Backwards, because a member that leaves takes the later ones' places with it.
         for place in (0..self.pythons.len()).rev() {
             let index = self.pythons[place];

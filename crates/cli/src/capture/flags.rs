@@ -43,6 +43,9 @@ pub(crate) struct Flags {
     /// Add a <native> frame where C code calls Python code
     #[arg(long)]
     native: bool,
+    /// Name C, C++, Rust and Cython frames among the Python frames (Linux)
+    #[arg(long)]
+    native_stacks: bool,
     /// Leave out the <GC> frames that mark garbage collection
     #[arg(long)]
     no_gc: bool,
@@ -98,6 +101,7 @@ impl Flags {
         let options = [
             (Capture::ALL_THREADS, !self.main_thread),
             (Capture::NATIVE_MARKERS, self.native),
+            (Capture::NATIVE_STACKS, self.native_stacks),
             (Capture::GC, !self.no_gc),
             (Capture::OPCODES, self.opcodes),
             (Capture::BLOCKING, self.blocking),
@@ -115,7 +119,7 @@ impl Flags {
 }
 
 /// Gives the interval, in microseconds.
-fn parse_rate(text: &str) -> Result<NonZeroU32, &'static str> {
+pub(crate) fn parse_rate(text: &str) -> Result<NonZeroU32, &'static str> {
     let text = text.trim().to_ascii_lowercase();
     let units = [("mhz", 1e6), ("khz", 1e3), ("k", 1e3), ("hz", 1.0), ("", 1.0)];
     let rate = units
@@ -126,7 +130,7 @@ fn parse_rate(text: &str) -> Result<NonZeroU32, &'static str> {
     interval.and_then(NonZeroU32::new).ok_or("the rate must be from 0.01hz to 1000khz")
 }
 
-fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration
         .filter(|duration| duration.as_micros() > 0)

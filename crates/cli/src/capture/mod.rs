@@ -1,9 +1,9 @@
 //! What `run` and `attach` share: the loop that carries samples from the sampler to the output.
 
-mod flags;
+pub(crate) mod flags;
 mod per_process;
 mod program;
-mod progress;
+pub(crate) mod progress;
 
 use std::process::Command;
 

@@ -87,7 +87,7 @@ fn totals(facts: &Facts) -> String {
 }
 
 /// The line that ends every run.
-pub(super) fn close(facts: &Facts) {
+pub(crate) fn close(facts: &Facts) {
     let kept = match facts.mode.filter(|_| facts.samples == 0 && facts.ticks > 0) {
         Some(Mode::Cpu) => "; --mode cpu keeps only threads that are on a CPU",
         Some(Mode::Gil) => "; --mode gil keeps only threads that hold the GIL",

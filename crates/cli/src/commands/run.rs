@@ -3,7 +3,8 @@
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use stackglass_sampler::Sampler;
+use stackglass_model::Capture;
+use stackglass_sampler::{Sampler, native};
 
 use crate::capture::{Flags, Program, Quit, Session};
 use crate::{messages, output};
@@ -24,6 +25,10 @@ pub(crate) fn execute(args: Args) -> Result<ExitCode> {
     host.catch_interrupts();
     let mut session = Session::open(&args.flags, &args.output, true)?;
     let words = args.program.command_line()?;
+    let capture = session.config.capture;
+    if capture.contains(Capture::NATIVE_STACKS) {
+        native::check(&*host, capture.contains(Capture::BLOCKING))?;
+    }
 
     let mut command = Command::new(&words[0]);
     let relay = session.redirect(command.args(&words[1..]))?;

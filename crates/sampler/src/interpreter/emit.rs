@@ -1,0 +1,168 @@
+//! Turns a finished walk into samples.
+
+use stackglass_model::{
+    self as model, Capture, Mode, ProcessId, Sample, StackId, State, Status, StringId, Tables,
+    Thread, ThreadId,
+};
+use stackglass_process::{Process, Tid};
+use stackglass_walker::inspect::TaskStack;
+
+use super::Interpreter;
+use crate::clock::{MILLISECOND, Micros};
+use crate::context::Context;
+use crate::native::{self, PythonThread};
+
+/// A step that has lasted this long may become a stall, so its task's name is read.
+const LONG_STEP: Micros = 3 * MILLISECOND;
+
+impl Interpreter {
+    pub(super) fn emit(&mut self, process: &mut dyn Process, context: &mut Context<'_>) {
+        let elapsed = context.covered - std::mem::replace(&mut self.covered, context.covered);
+        let weight = elapsed.try_into().unwrap_or(u32::MAX);
+        for index in 0..self.walker.threads().len() {
+            if self.is_sampled(index, context) {
+                self.emit_thread(index, weight, process, context);
+            }
+        }
+        for place in 0..self.tasks.len() {
+            let TaskStack { thread: index, task, stack, suspended, .. } = self.tasks[place];
+            if suspended && self.is_sampled(index, context) {
+                let main = self.walker.threads()[index].status & Status::MAIN_THREAD;
+                let (time, status) = (context.time, main | Status::SUSPENDED);
+                let thread = self.thread_id(index, process, &mut context.tables);
+                context.samples.push(Sample { time, weight, thread, stack, task, status });
+            }
+        }
+        if context.config.capture.contains(Capture::NATIVE_STACKS | Capture::ALL_THREADS) {
+            self.emit_other_threads(weight, process, context);
+        }
+    }
+
+    #[inline]
+    fn is_sampled(&self, index: usize, context: &Context<'_>) -> bool {
+        let thread = &self.walker.threads()[index];
+        let all = context.config.capture.contains(Capture::ALL_THREADS);
+        thread.stack != StackId::EMPTY
+            && (all || thread.status.contains(Status::MAIN_THREAD))
+            && self.roster.is_real(index, context.covered)
+    }
+
+    #[inline]
+    fn emit_thread(
+        &mut self,
+        index: usize,
+        weight: u32,
+        process: &mut dyn Process,
+        context: &mut Context<'_>,
+    ) {
+        let (threads, mode) = (self.walker.threads(), context.config.mode);
+        let mut status = self.roster.activities[index].tag(threads[index].status);
+        if status.state() != State::Blocked && self.roster.runs_elsewhere(index, threads) {
+            status.remove(Status::ON_CPU | Status::WANTS_GIL);
+        }
+        let activity = &mut self.roster.activities[index];
+        if !mode.keeps(status)
+            || mode == Mode::Cpu && !activity.spend(context.covered, process, weight)
+        {
+            return;
+        }
+
+        let Context { native, tables, facts, .. } = context;
+        let (mut stack, mut task) = (threads[index].stack, StringId::EMPTY);
+        if let Some(loss) = threads[index].loss {
+            facts.losses.add(loss, 1);
+        }
+        if let (Some(native), Some(tid)) = (native, activity.tid) {
+            let python = PythonThread(&self.walker, index);
+            stack = native.python_thread(process, tid, python, status, tables, &mut facts.losses);
+        }
+        if let Some(running) =
+            self.tasks.iter().find(|task| task.thread == index && !task.suspended)
+        {
+            (task, stack) = (running.task, native::with_callees(running.stack, stack, tables));
+        }
+        if status.contains(Status::IN_STEP) {
+            status
+                .set(Status::NEW_STEP, std::mem::take(&mut self.roster.records[index].step.is_new));
+            if task == StringId::EMPTY {
+                task = self.long_step_task(index, process, context);
+            }
+        }
+        let thread = self.thread_id(index, process, &mut context.tables);
+        context.samples.push(Sample { time: context.time, weight, thread, stack, task, status });
+    }
+
+    /// The threads that have native frames alone.
+    fn emit_other_threads(
+        &mut self,
+        tick_weight: u32,
+        process: &mut dyn Process,
+        context: &mut Context<'_>,
+    ) {
+        let Context { native: Some(native), tables, facts, samples, config, time, .. } = context
+        else {
+            return;
+        };
+        let threads = self.walker.threads().iter().zip(&self.roster.activities);
+        let in_python = threads.filter(|(thread, _)| thread.stack != StackId::EMPTY);
+        let in_python: Vec<Tid> = in_python.filter_map(|(_, activity)| activity.tid).collect();
+        for other in native.other_threads(process, &in_python, tables, &mut facts.losses) {
+            let (id, stack, status) = (other.thread, other.stack, other.status);
+            if config.mode.keeps(status) {
+                let process = self.process_id(process, tables);
+                let thread = tables.intern_thread(Thread {
+                    process,
+                    id,
+                    interpreter: 0,
+                    name: StringId::EMPTY,
+                });
+                let (weight, task) = (other.weight.unwrap_or(tick_weight), StringId::EMPTY);
+                samples.push(Sample { time: *time, weight, thread, stack, task, status });
+            }
+        }
+    }
+
+    fn long_step_task(
+        &mut self,
+        index: usize,
+        process: &dyn Process,
+        context: &mut Context<'_>,
+    ) -> StringId {
+        let step = &mut self.roster.records[index].step;
+        if context.covered - step.since < LONG_STEP {
+            return StringId::EMPTY;
+        }
+        let look_up =
+            || self.inspector.running_task(process, &self.walker, index).unwrap_or_default();
+        context.tables.intern_string(step.task.get_or_insert_with(look_up))
+    }
+
+    #[inline]
+    fn thread_id(&mut self, index: usize, process: &dyn Process, tables: &mut Tables) -> ThreadId {
+        self.roster.records[index].id.unwrap_or_else(|| self.intern_thread(index, process, tables))
+    }
+
+    #[cold]
+    fn intern_thread(
+        &mut self,
+        index: usize,
+        process: &dyn Process,
+        tables: &mut Tables,
+    ) -> ThreadId {
+        let walked = &self.walker.threads()[index];
+        let thread = Thread {
+            process: self.process_id(process, tables),
+            id: self.roster.activities[index].tid.or(walked.native_id).unwrap_or(walked.handle),
+            interpreter: walked.interpreter,
+            name: tables.intern_string(&self.roster.records[index].name),
+        };
+        *self.roster.records[index].id.insert(tables.intern_thread(thread))
+    }
+
+    fn process_id(&self, process: &dyn Process, tables: &mut Tables) -> ProcessId {
+        let (pid, started) = (process.pid(), process.started());
+        let (command, python) =
+            (tables.intern_string(&self.command), Some(self.walker.runtime().version()));
+        tables.intern_process(model::Process { pid, started, command, python })
+    }
+}
