@@ -5,6 +5,7 @@ mod fuzz;
 mod golden;
 mod install;
 mod layouts;
+mod opcodes;
 mod profile;
 mod shell;
 mod soak;
@@ -24,6 +25,7 @@ enum Task {
     Fuzz(fuzz::Args),
     Golden(golden::Args),
     Layouts(layouts::Args),
+    Opcodes(opcodes::Args),
     Soak(soak::Args),
 }
 
@@ -37,6 +39,7 @@ fn main() -> anyhow::Result<()> {
         Task::Fuzz(args) => fuzz::execute(args),
         Task::Golden(args) => golden::execute(args),
         Task::Layouts(args) => layouts::execute(args),
+        Task::Opcodes(args) => opcodes::execute(args),
         Task::Soak(args) => soak::execute(args),
     }
 }

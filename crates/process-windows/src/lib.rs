@@ -1,0 +1,16 @@
+//! The Windows backend: process and thread handles, `ReadProcessMemory` and console events.
+
+#![cfg(windows)]
+#![allow(unsafe_code)]
+
+mod command_line;
+mod handle;
+mod host;
+mod images;
+mod permission;
+mod process;
+mod snapshot;
+mod state;
+mod thread;
+
+pub use host::WindowsHost;
