@@ -18,6 +18,12 @@ const NAMES: [&[u8]; 4] = [b"_PyRuntime", b"Py_Version", b"Py_GetVersion", b"pyp
 /// The section that holds only the runtime, from 3.10, as ELF, Mach-O and PE spell it.
 const SECTIONS: [&str; 3] = [".PyRuntime", "PyRuntime", "PyRuntim"];
 
+/// The section of string constants, likewise, and something that every CPython has there.
+const CONSTANTS: [&str; 3] = [".rodata", "__cstring", ".rdata"];
+const MESSAGE: &[u8] = b"Fatal Python error: ";
+/// Searching more would hold up the sampler. CPython's own take under 4 MiB.
+const MAX_CONSTANTS: u64 = 16 << 20;
+
 /// Offsets from the image's base.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Symbols {
@@ -41,6 +47,8 @@ pub(super) struct Binary {
     /// `None` for a processor whose layouts we do not have.
     pub(super) platform: Option<Platform>,
     pub(super) symbols: Symbols,
+    /// Whether an executable with none of the symbols has CPython's messages in it.
+    pub(super) embeds: bool,
     /// The writable segments, as offsets from the image's base.
     pub(super) data: Vec<Range<u64>>,
 }
@@ -61,6 +69,7 @@ impl Binary {
     /// `cpu_type` reads that field of the mapped Mach-O header, which picks a part of a fat file.
     pub(super) fn parse(
         file: Box<dyn ImageFile>,
+        main: bool,
         cpu_type: impl FnOnce() -> Option<u32>,
     ) -> Option<Self> {
         let cache = ReadCache::new(file);
@@ -83,13 +92,19 @@ impl Binary {
         symbols.runtime = symbols.runtime.or_else(|| {
             SECTIONS.iter().find_map(|name| file.section_by_name(name))?.address().checked_sub(base)
         });
+        let embeds = main
+            && symbols == Symbols::default()
+            && CONSTANTS.iter().filter_map(|name| file.section_by_name(name)).any(|section| {
+                let bytes = (section.size() <= MAX_CONSTANTS).then(|| section.data().ok());
+                bytes.flatten().is_some_and(|bytes| memchr::memmem::find(bytes, MESSAGE).is_some())
+            });
         let writable = file.segments().filter(|segment| segment.permissions().writable());
         let data = writable.filter_map(|segment| {
             let start = segment.address().checked_sub(base)?;
             Some(start..start.checked_add(segment.size())?)
         });
         let platform = platform(file.format(), file.architecture());
-        Some(Self { platform, symbols, data: data.take(super::MAX_SEGMENTS).collect() })
+        Some(Self { platform, symbols, embeds, data: data.take(super::MAX_SEGMENTS).collect() })
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) fn parse(memory: &dyn Memory, base: Address) -> Option<Binary> {
         start..start.saturating_add(segment.p_memsz(LE))
     });
     let platform = binary::platform(BinaryFormat::Elf, architecture);
-    Some(Binary { platform, symbols, data: data.collect() })
+    Some(Binary { platform, symbols, embeds: false, data: data.collect() })
 }
 
 /// One element of an array.

@@ -3,13 +3,15 @@
 mod binary;
 mod blocks;
 mod mapped;
-mod version;
+mod search;
 
 use hashbrown::HashMap;
 use stackglass_model::PythonVersion;
 use stackglass_process::{Error, FileId, Image, Pid, Process, ReadError};
 
 use self::binary::{Binary, Symbols};
+use self::search::Data;
+use crate::layout::Build;
 use crate::{Hint, Runtime, RuntimeError};
 
 /// The cache starts afresh when it holds this many files.
@@ -62,7 +64,7 @@ impl FindError {
 
 struct Interpreter {
     binary: Binary,
-    /// Kept once it has been read from some process.
+    /// Kept once a runtime has been opened with it.
     version: Option<PythonVersion>,
 }
 
@@ -76,8 +78,8 @@ impl Finder {
     /// The first runtime that is initialised. Other copies of libpython may be loaded beside it.
     pub fn find(&mut self, process: &dyn Process) -> Result<Runtime, FindError> {
         let mut failure = FindError::NotPython { pid: process.pid() };
-        for image in process.images()? {
-            match self.interpreter(process, &image).map(|found| found.open(process, &image)) {
+        for (index, image) in process.images()?.iter().enumerate() {
+            match self.interpreter(process, image, index == 0).map(|it| it.open(process, image)) {
                 Some(Ok(runtime)) => return Ok(runtime),
                 Some(Err(error)) if error.rank() > failure.rank() => failure = error,
                 _ => {}
@@ -86,12 +88,17 @@ impl Finder {
         Err(if process.has_exited() { Error::Gone(process.pid()).into() } else { failure })
     }
 
-    fn interpreter(&mut self, process: &dyn Process, image: &Image) -> Option<&mut Interpreter> {
+    fn interpreter(
+        &mut self,
+        process: &dyn Process,
+        image: &Image,
+        main: bool,
+    ) -> Option<&mut Interpreter> {
         if !self.files.contains_key(&image.file) {
             let file = process.open_image(image).ok();
             let opened = file.is_some();
-            let parsed =
-                file.and_then(|it| Binary::parse(it, || process.read_u32(image.base + 4).ok()));
+            let parsed = file
+                .and_then(|it| Binary::parse(it, main, || process.read_u32(image.base + 4).ok()));
             let binary = parsed.or_else(|| mapped::parse(process, image.base));
             // Another process, or this one later, may let us see what this one did not.
             if binary.is_none() && !opened {
@@ -100,7 +107,8 @@ impl Finder {
             if self.files.len() >= MAX_BINARIES {
                 self.files.clear();
             }
-            let binary = binary.filter(|binary| binary.symbols != Symbols::default());
+            let binary =
+                binary.filter(|binary| binary.embeds || binary.symbols != Symbols::default());
             self.files
                 .insert(image.file, binary.map(|binary| Interpreter { binary, version: None }));
         }
@@ -110,40 +118,42 @@ impl Finder {
 
 impl Interpreter {
     fn open(&mut self, process: &dyn Process, image: &Image) -> Result<Runtime, FindError> {
-        let (pid, Binary { platform, symbols, data }) = (process.pid(), &self.binary);
+        let (pid, Binary { platform, symbols, data, .. }) = (process.pid(), &mut self.binary);
         let unsupported = |reason: &str| FindError::Unsupported { pid, reason: reason.to_owned() };
         if symbols.pypy.is_some() {
             return Err(unsupported("it is PyPy, and stackglass reads only CPython"));
         }
         let platform =
             platform.ok_or_else(|| unsupported("only x86-64 and aarch64 builds are supported"))?;
+        let data = Data { memory: process, base: image.base, segments: data };
         let at = |offset: u64| image.base + offset as usize;
-        let open = |version| match symbols.runtime {
-            Some(runtime) => Runtime::open(process, at(runtime), Hint { platform, version }),
-            None => Err(RuntimeError::UnknownVersion),
+        let open = |offset, version| Runtime::open(process, at(offset), Hint { platform, version });
+        let failure = |error| match error {
+            // Until the loader has mapped a library's data, other bytes of its file lie there.
+            RuntimeError::Mismatch(_) if data.version().is_none() => {
+                FindError::NotInitialised { pid }
+            }
+            error => FindError::new(pid, error),
         };
-
-        let mut result = open(self.version);
-        if self.version.is_none() && matches!(result, Err(RuntimeError::UnknownVersion)) {
-            self.version = match symbols.version {
-                Some(constant) => version::from_constant(process, at(constant)),
-                None => version::from_banner(process, image.base, data),
-            };
-            result = open(self.version);
+        match symbols.runtime.map(|offset| open(offset, self.version)) {
+            None | Some(Err(RuntimeError::UnknownVersion)) => {}
+            Some(result) => return result.map_err(failure),
         }
-        result.map_err(|error| match (error, self.version) {
-            // `_PyRuntime` came in 3.7.
-            (RuntimeError::UnknownVersion, Some(old)) if (old.major, old.minor) < (3, 7) => {
-                FindError::new(pid, RuntimeError::Unsupported(old))
-            }
-            (RuntimeError::UnknownVersion, Some(_)) => {
-                unsupported("its symbol _PyRuntime has been stripped; use a build that keeps it")
-            }
-            (RuntimeError::UnknownVersion, None) if symbols.runtime.is_none() => {
-                FindError::NotPython { pid }
-            }
-            (RuntimeError::UnknownVersion, None) => FindError::NotInitialised { pid },
-            (error, _) => FindError::new(pid, error),
-        })
+
+        let constant = symbols.version.and_then(|offset| process.read_u32(at(offset)).ok());
+        let constant = constant.map(u32::to_be_bytes).map(|[major, minor, micro, _]| {
+            PythonVersion { major, minor, micro, free_threaded: false }
+        });
+        let version = match constant.or_else(|| data.version()) {
+            Some(version) => version,
+            None if symbols.runtime.is_none() => return Err(FindError::NotPython { pid }),
+            None => return Err(FindError::NotInitialised { pid }),
+        };
+        Build::new(platform, version).ok_or_else(|| failure(RuntimeError::Unsupported(version)))?;
+        let searched = || data.runtime(|offset| open(offset, Some(version)).is_ok());
+        let offset = symbols.runtime.or_else(searched).ok_or(FindError::NotInitialised { pid })?;
+        let runtime = open(offset, Some(version)).map_err(failure)?;
+        (symbols.runtime, self.version) = (Some(offset), Some(version));
+        Ok(runtime)
     }
 }

@@ -1,7 +1,6 @@
 //! Reads the variables and the value stack of a frame, and the chain of a suspended coroutine.
 
-use std::cmp::Ordering;
-
+use stackglass_model::MAX_DEPTH;
 use stackglass_process::{Address, Memory};
 
 use super::dicts::Table;
@@ -11,23 +10,6 @@ use super::types::Kind;
 /// In `co_localspluskinds`: the slot holds a cell, once the function has started.
 const CELL_OR_FREE: u8 = 0x40 | 0x80;
 const MAX_SLOTS: usize = 10_000;
-
-/// A generator or coroutine that is not running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Link {
-    pub(super) generator: Address,
-    pub(super) frame: Address,
-    pub(super) code: Address,
-    /// The slot that holds what it awaits.
-    pub(super) top: Option<Address>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Progress {
-    Waiting(Link),
-    Running,
-    Finished,
-}
 
 impl Heap<'_> {
     /// The object in a slot. From 3.14 the low bits are a tag, and 3 marks a plain number.
@@ -92,7 +74,7 @@ impl Heap<'_> {
     }
 
     /// The generator behind an awaitable.
-    pub(super) fn generator(&self, mut awaitable: Address) -> Option<Address> {
+    fn generator(&self, mut awaitable: Address) -> Option<Address> {
         // `anext(items, default)` wraps the wrapper of an asynchronous generator.
         for _ in 0..3 {
             match self.kind(awaitable)? {
@@ -111,35 +93,44 @@ impl Heap<'_> {
         }
     }
 
-    pub(super) fn progress(&self, generator: Address) -> Option<Progress> {
-        let (layout, shared) = (self.layout, self.shared);
-        let Some(frame) = self.frame_of(generator) else {
-            return Some(Progress::Finished);
-        };
-        let state = match shared.generator_state {
-            Some(field) => self.byte(generator, field)?,
-            None => self.byte(frame, shared.frame_state?)?,
-        };
-        match (state as i8).cmp(&(shared.state_executing as i8)) {
-            Ordering::Equal => return Some(Progress::Running),
-            Ordering::Greater => return Some(Progress::Finished),
-            Ordering::Less => {}
+    /// The frames of a task's coroutines, outermost first. `None` unless it is suspended.
+    pub(super) fn chain(&self, task: Address) -> Option<Vec<Address>> {
+        // A coroutine that Cython compiled is no generator, and has no frame.
+        let (mut frames, mut next) = (Vec::new(), self.generator(self.task_coroutine(task)?));
+        while let Some(generator) = next {
+            let frame = self.waiting_frame(generator)?;
+            // Comparing with the frame halfway along finds a cycle.
+            if frames.get(frames.len() / 2) == Some(&frame) || frames.len() == MAX_DEPTH {
+                return None;
+            }
+            frames.push(frame);
+            next = self.awaited(frame).and_then(|awaitable| self.generator(awaitable));
         }
-        let code = self.code_of(frame)?;
-        let start = self.stack_start(frame, code)?;
+        Some(frames)
+    }
+
+    /// The frame of a generator that is neither running nor finished.
+    fn waiting_frame(&self, generator: Address) -> Option<Address> {
+        let frame = self.frame_of(generator)?;
+        let state = match self.shared.generator_state {
+            Some(field) => self.byte(generator, field)?,
+            None => self.byte(frame, self.shared.frame_state?)?,
+        };
+        ((state as i8) < self.shared.state_executing as i8).then_some(frame)
+    }
+
+    /// A suspended frame has what it awaits at the top of its value stack.
+    fn awaited(&self, frame: Address) -> Option<Address> {
+        let (layout, shared) = (self.layout, self.shared);
+        let start = self.stack_start(frame, self.code_of(frame)?)?;
         let slots = |field| Some(8 * self.memory.read_u32(frame + field).ok()? as usize);
         let end = match (layout.frame_stack_end, layout.frame_stack_depth) {
             (Some(field), _) => self.pointer(frame, field)?,
             (_, Some(field)) => start + slots(field)?,
             _ => frame + shared.frame_locals + slots(shared.frame_stack_top?)?,
         };
-        // From 3.15 a slot for an index lies above what is awaited.
-        let top = end + (if self.minor() >= 15 { 16usize } else { 8 }).wrapping_neg();
-        Some(Progress::Waiting(Link { generator, frame, code, top: (top >= start).then_some(top) }))
-    }
-
-    /// The generator that a link awaits.
-    pub(super) fn awaited(&self, link: &Link) -> Option<Address> {
-        self.generator(self.slot(link.top?)?)
+        // From 3.15 a slot for an index lies above it.
+        let top = end.0.checked_sub(if self.minor() >= 15 { 16 } else { 8 })?;
+        self.slot(Some(Address(top)).filter(|&top| top >= start)?)
     }
 }

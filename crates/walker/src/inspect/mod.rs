@@ -23,10 +23,10 @@ use stackglass_model::{Epoch, Status, Tables};
 use stackglass_process::{Address, Memory};
 
 use self::heap::Heap;
-use self::pages::Pages;
+use self::pages::{Pages, Plan};
 use self::running::TaskIndex;
+use self::tasks::Graph;
 pub use self::tasks::TaskStack;
-use self::tasks::{Graph, Seen};
 use self::types::Type;
 pub use self::waits::Wait;
 use crate::layout::tables::objects::Offsets;
@@ -74,6 +74,7 @@ pub struct Inspector {
     objects: Objects,
     index: TaskIndex,
     namer: FrameNamer,
+    plan: Plan,
     stacks: Vec<TaskStack>,
     /// What `stacks` was made from: the tables, the mode and the thread states.
     basis: (Epoch, TaskMode, Vec<Address>),
@@ -87,6 +88,7 @@ impl Inspector {
             objects: Objects { runtime: runtime.clone(), layout, types, questions },
             index: TaskIndex::default(),
             namer: FrameNamer::new(runtime),
+            plan: Plan::default(),
             stacks: Vec::new(),
             basis: (Epoch::default(), TaskMode::Running, Vec::new()),
         }
@@ -123,7 +125,9 @@ impl Inspector {
         self.objects.ask(memory, |heap| {
             let tasks =
                 self.index.running(heap, walker.threads().get(thread)?, walker.frames(thread));
-            heap.task_name(tasks.last()?.0)
+            let (task, frame) = tasks.last()?;
+            heap.memory
+                .at_one_instant(|| heap.task_name(*task).filter(|_| heap.still_runs(*task, frame)))
         })
     }
 
@@ -149,10 +153,10 @@ impl Inspector {
         let changed = |index: usize| !reusable || threads[index].may_have_run;
         self.stacks.retain(|stack| !changed(stack.thread));
         self.objects.ask(memory, |heap| {
+            heap.memory.follow(std::mem::take(&mut self.plan));
             for (index, thread) in threads.iter().enumerate().filter(|(index, _)| changed(*index)) {
                 let running = self.index.running(heap, thread, walker.frames(index));
-                let (namer, seen) = (&mut self.namer, Seen::default());
-                let mut graph = Graph { heap, namer, tables, thread: index, seen };
+                let mut graph = Graph::new(heap, &mut self.namer, tables, index);
                 self.stacks.extend(graph.running(thread.stack, &running));
                 if mode == TaskMode::All
                     && let Some(registry) = self.index.registry(heap, thread)
@@ -160,6 +164,7 @@ impl Inspector {
                     graph.suspended(&heap.tasks(&registry, thread.address), &mut self.stacks);
                 }
             }
+            self.plan = heap.memory.next_plan();
             Some(())
         });
         &self.stacks
@@ -175,8 +180,7 @@ impl Inspector {
 
     /// The frames of a suspended task's own coroutines, outermost first.
     pub fn task_frames(&self, memory: &dyn Memory, task: Address) -> Vec<Address> {
-        let chain = self.objects.ask(memory, |heap| heap.chain(task));
-        chain.into_iter().flatten().map(|link| link.frame).collect()
+        self.objects.ask(memory, |heap| heap.chain(task)).unwrap_or_default()
     }
 
     /// What the thread at this index waits on. `futex` is where the kernel says that it sleeps.

@@ -1,7 +1,7 @@
 //! Reads the target a page at a time. Objects are small and lie close together, and a page costs
-//! no more to read than a word.
+//! little more to read than a word.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use hashbrown::HashMap;
 use stackglass_process::{Address, Memory, ReadError, Span};
@@ -9,86 +9,164 @@ use stackglass_process::{Address, Memory, ReadError, Span};
 const PAGE: usize = 4096;
 /// 4 MiB.
 const MAX_PAGES: usize = 1024;
-/// How many reads one question may take, whatever shape the target's objects have. A dump of
-/// 100,000 tasks takes half of this.
-const MAX_READS: usize = 20_000_000;
+/// How many reads one question may ask for, whatever shape the target's objects have. That is
+/// enough for 100,000 tasks.
+const MAX_READS: usize = 50_000_000;
+/// How often objects that keep moving are copied.
+const ATTEMPTS: usize = 4;
+
+/// The most pages that are copied before they are asked for.
+const MAX_PLANNED: usize = 64;
+/// For how many questions a page that is not used stays in the plan.
+const PLAN_LIFE: u8 = 4;
+
+/// The pages that recent questions used, and how many more each may go unused. Tasks come and go in the
+/// same few pages, so copying these at once answers most questions in a single call.
+#[derive(Default)]
+pub(super) struct Plan(Vec<(Address, u8)>);
 
 #[derive(Default)]
-struct PageStore {
-    offsets: HashMap<Address, usize>,
-    bytes: Vec<u8>,
+struct Store {
+    /// The number of the call that copied each page, and its offset in that copy.
+    places: HashMap<Address, (usize, usize)>,
+    copies: Vec<Vec<u8>>,
+    /// The pages in `copies`.
+    held: usize,
+    reads: usize,
+    plan: Plan,
+    /// The page of the last read, and its place.
+    last: Option<(Address, (usize, usize))>,
+    /// While it is kept, the pages that were used and the calls that they came from.
+    log: Option<Vec<(Address, usize)>>,
 }
 
-impl PageStore {
-    fn clear(&mut self) {
-        self.offsets.clear();
-        self.bytes.clear();
-    }
-
-    /// Reads the pages in one call. Returns whether all were there.
-    fn fetch(&mut self, memory: &dyn Memory, spans: &[Span]) -> bool {
-        if self.bytes.len() + spans.len() * PAGE > MAX_PAGES * PAGE {
-            self.clear();
+impl Store {
+    /// Copies the pages in one call.
+    fn fetch(&mut self, memory: &dyn Memory, pages: &[Span]) {
+        if self.held + pages.len() > MAX_PAGES {
+            self.places.clear();
+            self.copies.clear();
+            self.held = 0;
         }
-        let start = self.bytes.len();
-        self.bytes.resize(start + spans.len() * PAGE, 0);
-        let whole = memory.read_spans(spans, &mut self.bytes[start..]).unwrap_or(0);
-        self.bytes.truncate(start + whole * PAGE);
-        let pages = spans[..whole].iter().map(|span| span.address);
-        self.offsets.extend(pages.zip((start..).step_by(PAGE)));
-        whole == spans.len()
+        self.last = None;
+        let mut copy = vec![0; pages.len() * PAGE];
+        let whole = memory.read_spans(pages, &mut copy).unwrap_or(0);
+        let call = self.copies.len();
+        self.copies.push(copy);
+        self.held += pages.len();
+        for (index, page) in pages.iter().enumerate() {
+            if index < whole {
+                self.places.insert(page.address, (call, index * PAGE));
+            } else {
+                self.places.remove(&page.address);
+            }
+        }
     }
-}
 
-fn page_of(address: Address) -> Span {
-    Span { address: Address(address.0 & !(PAGE as u64 - 1)), len: PAGE }
+    fn place(&mut self, memory: &dyn Memory, address: Address) -> Option<(usize, usize)> {
+        if let Some((_, life)) = self.plan.0.iter_mut().find(|(page, _)| *page == address) {
+            *life = PLAN_LIFE;
+        } else if self.plan.0.len() < MAX_PLANNED {
+            self.plan.0.push((address, PLAN_LIFE));
+        }
+        if self.copies.is_empty() {
+            let pages = self.plan.0.iter().map(|&(address, _)| Span { address, len: PAGE });
+            self.fetch(memory, &pages.collect::<Vec<_>>());
+        }
+        self.places.get(&address).copied().or_else(|| {
+            self.fetch(memory, &[Span { address, len: PAGE }]);
+            self.places.get(&address).copied()
+        })
+    }
+
+    fn page(&mut self, memory: &dyn Memory, address: Address) -> Option<&[u8]> {
+        let (call, offset) = match self.last {
+            Some((last, place)) if last == address => place,
+            _ => self.place(memory, address)?,
+        };
+        self.last = Some((address, (call, offset)));
+        if let Some(log) = self.log.as_mut().filter(|log| log.last() != Some(&(address, call))) {
+            log.push((address, call));
+        }
+        Some(&self.copies[call][offset..][..PAGE])
+    }
 }
 
 /// The target's memory for the length of one question.
 pub(super) struct Pages<'a> {
     memory: &'a dyn Memory,
-    store: RefCell<PageStore>,
-    reads: Cell<usize>,
+    store: RefCell<Store>,
 }
 
 impl<'a> Pages<'a> {
     pub(super) fn new(memory: &'a dyn Memory) -> Self {
-        Self { memory, store: RefCell::default(), reads: Cell::new(0) }
+        Self { memory, store: RefCell::default() }
     }
 
-    /// Copies the pages of these addresses anew, as nearly at one instant as the OS allows.
-    pub(super) fn refresh(&self, addresses: impl Iterator<Item = Address>) {
-        let mut spans: Vec<Span> = addresses.map(page_of).collect();
-        spans.sort_unstable_by_key(|span| span.address);
-        spans.dedup();
+    /// The first read will also copy the pages of this plan.
+    pub(super) fn follow(&self, plan: Plan) {
+        self.store.borrow_mut().plan = plan;
+    }
+
+    /// The plan for the next question of the same kind.
+    pub(super) fn next_plan(&self) -> Plan {
         let mut store = self.store.borrow_mut();
-        if !spans.chunks(MAX_PAGES).all(|spans| store.fetch(self.memory, spans)) {
-            store.clear();
+        let mut plan = std::mem::take(&mut store.plan);
+        if !store.copies.is_empty() {
+            plan.0.retain_mut(|(page, life)| {
+                *life -= 1;
+                *life > 0 && store.places.contains_key(page)
+            });
         }
+        plan
+    }
+
+    /// Repeats `read` until all that it looks at was copied by one call, and so shows the target
+    /// as nearly at one instant as the OS allows. Freed objects are reused within microseconds, so
+    /// pointers between copies of different ages lead to the wrong ones.
+    pub(super) fn at_one_instant<T>(&self, mut read: impl FnMut() -> Option<T>) -> Option<T> {
+        for _ in 0..ATTEMPTS {
+            self.store.borrow_mut().log = Some(Vec::new());
+            let result = read();
+            let mut store = self.store.borrow_mut();
+            let mut log = store.log.take()?;
+            if log.windows(2).all(|pair| pair[0].1 == pair[1].1) {
+                return result;
+            }
+            log.sort_unstable();
+            log.dedup_by_key(|(address, _)| *address);
+            if log.len() > MAX_PAGES {
+                return result;
+            }
+            let pages: Vec<_> =
+                log.iter().map(|&(address, _)| Span { address, len: PAGE }).collect();
+            store.fetch(self.memory, &pages);
+        }
+        None
     }
 
     /// How many reads have been asked for.
     pub(super) fn reads(&self) -> usize {
-        self.reads.get()
+        self.store.borrow().reads
     }
 }
 
 impl Memory for Pages<'_> {
-    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), ReadError> {
-        self.reads.set(self.reads.get() + 1 + buffer.len() / 64);
-        let page = page_of(address);
-        if self.reads.get() > MAX_READS || page.address.is_null() {
+    fn read(&self, mut address: Address, mut buffer: &mut [u8]) -> Result<(), ReadError> {
+        let mut store = self.store.borrow_mut();
+        store.reads += 1 + buffer.len() / 64;
+        if store.reads > MAX_READS || address.0 < PAGE as u64 {
             return Err(ReadError::Unmapped);
         }
-        let skip = (address.0 - page.address.0) as usize;
-        let mut store = self.store.borrow_mut();
-        let whole = skip + buffer.len() <= PAGE;
-        if whole && !store.offsets.contains_key(&page.address) {
-            store.fetch(self.memory, &[page]);
-        }
-        match store.offsets.get(&page.address).filter(|_| whole) {
-            Some(offset) => buffer.copy_from_slice(&store.bytes[offset + skip..][..buffer.len()]),
-            None => self.memory.read(address, buffer)?,
+        while !buffer.is_empty() {
+            let skip = address.0 as usize % PAGE;
+            // A memory that is not a process's need not be made of whole pages.
+            let Some(page) = store.page(self.memory, Address(address.0 - skip as u64)) else {
+                return self.memory.read(address, buffer);
+            };
+            let len = buffer.len().min(PAGE - skip);
+            buffer[..len].copy_from_slice(&page[skip..][..len]);
+            (address, buffer) = (address + len, &mut buffer[len..]);
         }
         Ok(())
     }

@@ -1,7 +1,8 @@
-//! Reads the version of an interpreter that has no table of offsets to tell it.
+//! Searches an image's data, in the process, for what no symbol points at.
 
 use std::ops::Range;
 
+use memchr::memmem::find_iter;
 use stackglass_model::PythonVersion;
 use stackglass_process::{Address, Memory};
 
@@ -10,33 +11,49 @@ const MAX_SEARCH: u64 = 64 << 20;
 const CHUNK: u64 = 64 << 10;
 /// The size of the buffer in `Py_GetVersion`.
 const BANNER: u64 = 250;
+/// `preinitializing`, `preinitialized`, `core_initialized` and `initialized`.
+const STARTED: &[u8] = &[0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0];
+/// In one chunk.
+const MAX_CANDIDATES: usize = 64;
 
 const fn version(major: u8, minor: u8, micro: u8) -> PythonVersion {
     PythonVersion { major, minor, micro, free_threaded: false }
 }
 
-/// Decodes the constant `Py_Version`.
-pub(super) fn from_constant(memory: &dyn Memory, address: Address) -> Option<PythonVersion> {
-    let [major, minor, micro, _] = memory.read_u32(address).ok()?.to_be_bytes();
-    (major > 0).then_some(version(major, minor, micro))
+/// The writable segments of a loaded image.
+pub(super) struct Data<'a> {
+    pub(super) memory: &'a dyn Memory,
+    pub(super) base: Address,
+    pub(super) segments: &'a [Range<u64>],
 }
 
-/// Finds the text of `sys.version`, which CPython formats into a static buffer as it starts.
-pub(super) fn from_banner(
-    memory: &dyn Memory,
-    base: Address,
-    data: &[Range<u64>],
-) -> Option<PythonVersion> {
-    let chunks = data.iter().flat_map(|range| {
-        let starts = range.clone().step_by(CHUNK as usize);
-        starts.map(|start| (start, (range.end - start).min(CHUNK + BANNER)))
-    });
-    let mut buffer = Vec::new();
-    chunks.take((MAX_SEARCH / CHUNK) as usize).find_map(|(start, len)| {
-        buffer.resize(len as usize, 0);
-        memory.read(base + start as usize, &mut buffer).ok()?;
-        memchr::memmem::find_iter(&buffer, b") ").find_map(|at| banner_around(&buffer, at))
-    })
+impl Data<'_> {
+    /// Shows `look` each chunk and its offset. Chunks overlap by the length of a banner.
+    fn search<T>(&self, mut look: impl FnMut(u64, &[u8]) -> Option<T>) -> Option<T> {
+        let chunks = self.segments.iter().flat_map(|range| {
+            let starts = range.clone().step_by(CHUNK as usize);
+            starts.map(|start| (start, (range.end - start).min(CHUNK + BANNER)))
+        });
+        let mut buffer = Vec::new();
+        chunks.take((MAX_SEARCH / CHUNK) as usize).find_map(|(start, len)| {
+            buffer.resize(len as usize, 0);
+            self.memory.read(self.base + start as usize, &mut buffer).ok()?;
+            look(start, &buffer)
+        })
+    }
+
+    /// From the text of `sys.version`, which CPython formats into a static buffer as it starts.
+    pub(super) fn version(&self) -> Option<PythonVersion> {
+        self.search(|_, bytes| find_iter(bytes, b") ").find_map(|at| banner_around(bytes, at)))
+    }
+
+    /// The offset of a running 3.8 or 3.9 `_PyRuntime`, which has no section of its own.
+    pub(super) fn runtime(&self, is_runtime: impl Fn(u64) -> bool) -> Option<u64> {
+        self.search(|start, bytes| {
+            let offsets = find_iter(bytes, STARTED).map(|at| start.wrapping_add(at as u64));
+            offsets.filter(|offset| offset % 8 == 0).take(MAX_CANDIDATES).find(|&it| is_runtime(it))
+        })
+    }
 }
 
 /// Parses `3.9.2 (build) [compiler]`, given the place of its closing parenthesis.
@@ -67,7 +84,7 @@ mod tests {
         let bytes = [&vec![0; padding], text.as_bytes(), &[0]].concat();
         let (mut memory, data) = (FakeMemory::default(), 0..bytes.len() as u64);
         memory.map(Address(4096), bytes);
-        from_banner(&memory, Address(4096), &[data])
+        Data { memory: &memory, base: Address(4096), segments: &[data] }.version()
     }
 
     #[test]
