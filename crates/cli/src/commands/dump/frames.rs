@@ -49,10 +49,12 @@ impl Catalog {
             let has_file = frame.kind.marker_name().is_none() && frame.kind != FrameKind::Task;
             let file = has_file.then(|| tables.string(frame.file));
             let line = Some(frame.location.line).filter(|&line| line > 0);
-            let source = file.zip(line).and_then(|(file, line)| {
-                sources.load(file, || process.open_file(file).ok());
-                sources.line(file, line).filter(|text| !text.is_empty()).map(shorten)
-            });
+            let source = file.zip(line).filter(|_| frame.kind == FrameKind::Python).and_then(
+                |(file, line)| {
+                    sources.load(file, || process.open_file(file).ok());
+                    sources.line(file, line).filter(|text| !text.is_empty()).map(shorten)
+                },
+            );
             Description {
                 kind: frame.kind,
                 name: tables.string(frame.name).to_owned(),

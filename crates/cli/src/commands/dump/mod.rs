@@ -3,6 +3,7 @@
 mod deadlock;
 mod frames;
 mod json;
+mod reader;
 mod snapshot;
 mod text;
 
@@ -13,7 +14,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use stackglass_process::core::CoreFile;
-use stackglass_process::{Error, Pid};
+use stackglass_process::{Error, Pid, Process};
+use stackglass_sampler::{host, native};
+use stackglass_walker::Runtime;
 use stackglass_walker::discover::{FindError, Finder};
 use stackglass_walker::inspect::TaskMode;
 
@@ -50,6 +53,9 @@ pub(crate) struct Args {
     /// Mark calls through compiled code with a <native> frame
     #[arg(long)]
     native: bool,
+    /// Name the C, C++ and Rust frames too, and list threads that run no Python. Implies --blocking
+    #[arg(long, conflicts_with = "native")]
+    native_stacks: bool,
     /// Do not mark garbage collection with a <GC> frame
     #[arg(long)]
     no_gc: bool,
@@ -77,6 +83,14 @@ enum AsyncMode {
 }
 
 impl Args {
+    fn pauses(&self) -> bool {
+        self.blocking || self.native_stacks
+    }
+
+    fn stands_still(&self) -> bool {
+        self.pauses() || self.core.is_some()
+    }
+
     fn task_mode(&self) -> Option<TaskMode> {
         self.async_aware.then_some(match self.async_mode {
             Some(AsyncMode::Running) => TaskMode::Running,
@@ -86,6 +100,9 @@ impl Args {
 }
 
 pub(crate) fn execute(args: Args) -> Result<ExitCode> {
+    if args.native_stacks && args.core.is_none() {
+        native::check(&*host(), true)?;
+    }
     let snapshots = match (&args.core, args.pid) {
         (Some(path), _) => vec![from_core(path, &args)?],
         (None, Some(pid)) if args.subprocesses => from_tree(pid, &args)?,
@@ -102,7 +119,7 @@ pub(crate) fn execute(args: Args) -> Result<ExitCode> {
 }
 
 fn from_process(pid: Pid, args: &Args) -> Result<Snapshot> {
-    let mut process = stackglass_sampler::host().open(pid)?;
+    let mut process = host().open(pid)?;
     match Finder::default().find(&*process) {
         Ok(runtime) => Snapshot::take(&mut *process, runtime, args),
         Err(error @ FindError::NotPython { .. })
@@ -116,7 +133,7 @@ fn from_process(pid: Pid, args: &Args) -> Result<Snapshot> {
 
 /// Parents come before their children. A process that cannot be read does not spoil the rest.
 fn from_tree(root: Pid, args: &Args) -> Result<Vec<Snapshot>> {
-    let (host, mut finder) = (stackglass_sampler::host(), Finder::default());
+    let (host, mut finder) = (host(), Finder::default());
     let (mut pending, mut seen) = (vec![root], HashSet::from([root, std::process::id()]));
     let (mut snapshots, mut skipped) = (Vec::new(), 0);
     while let Some(pid) = pending.pop() {
@@ -163,16 +180,22 @@ fn from_core(path: &Path, args: &Args) -> Result<Snapshot> {
             path.display()
         ));
     }
-    let runtime = Finder::default().find(&core).map_err(|error| {
-        let missing: Vec<_> = core.missing_files().take(5).map(Path::to_string_lossy).collect();
-        if missing.is_empty() {
-            return error.into();
-        }
-        anyhow::anyhow!(
-            "its interpreter may be in a file that is missing or has changed ({}); \
+    let runtime = Finder::default().find(&core);
+    // The interpreter's file names its types. Any file could be that one until it has been found.
+    let images = core.images()?;
+    let holder = |runtime: &Runtime| images.iter().rfind(|image| image.base <= runtime.address());
+    let holder = runtime.as_ref().ok().and_then(holder);
+    let missing =
+        core.missing_files().filter(|path| holder.is_none_or(|image| image.path == *path));
+    let missing: Vec<_> = missing.take(5).map(Path::to_string_lossy).collect();
+    if !missing.is_empty() {
+        bail!(
+            "{}: it needs files that are missing or have changed ({}); \
              use --root to name a folder that has the originals",
+            context(),
             missing.join(", ")
-        )
-    });
+        );
+    }
+    let runtime = runtime.map_err(anyhow::Error::from);
     runtime.and_then(|runtime| Snapshot::take(&mut core, runtime, args)).with_context(context)
 }

@@ -137,7 +137,10 @@ impl Page<'_> {
             (FrameKind::Python, Some(file)) => {
                 self.line(PLAIN, format_args!("  File \"{file}\"{line}, in {name}{opcode}"))?;
             }
-            (_, Some(file)) => self.line(FAINT, format_args!("  {name} ({file}{line})"))?,
+            (_, Some(file)) => {
+                let library = file.rsplit('/').next().unwrap_or(file);
+                self.line(FAINT, format_args!("  {name} ({library})"))?;
+            }
             (_, None) => self.line(FAINT, format_args!("  {name}"))?,
         }
         if let Some(source) = &frame.source {

@@ -1,0 +1,11 @@
+//! Tests of `dump`, of asyncio tasks and of finding the interpreter, on real processes.
+#![cfg(target_os = "linux")]
+
+mod cores;
+mod deployments;
+mod dump;
+mod faults;
+mod hangs;
+mod locals;
+mod support;
+mod tasks;
