@@ -36,15 +36,15 @@ pub struct Unwound {
     pub frames: Vec<NativeFrame>,
     /// The last frame is the thread's first.
     pub is_whole: bool,
-    /// The words of the stack that the frames cover.
+    /// The words of the stack that the frames cover, and the address of the first.
     words: Vec<u64>,
+    bottom: u64,
 }
 
 impl Unwound {
     /// Every value that a frame holds, in preserved registers and on the stack.
     pub fn values<'a>(&'a self, frame: &'a NativeFrame) -> impl Iterator<Item = u64> + Clone + 'a {
-        let bottom = self.frames.first().map_or(0, |first| first.extent.start);
-        let index = |address: u64| (address.wrapping_sub(bottom) / 8) as usize;
+        let index = |address: u64| (address.wrapping_sub(self.bottom) / 8) as usize;
         let slots = self.words.get(index(frame.extent.start)..index(frame.extent.end));
         frame.preserved.iter().chain(slots.unwrap_or_default()).copied()
     }
@@ -110,7 +110,8 @@ pub fn unwind(
     mut stack: Stack<'_>,
 ) -> Unwound {
     let convention = convention(registers.architecture);
-    stack.start_at(registers.general[convention.stack_pointer]);
+    let bottom = registers.general[convention.stack_pointer];
+    stack.start_at(bottom);
     let code = Code::new(registers.architecture, process, space, binaries);
     let mut walk = Walk { code, stack, convention, frames: Vec::with_capacity(64) };
     let start = Cursor { pc: registers.pc, general: registers.general, interrupted: true };
@@ -119,7 +120,7 @@ pub fn unwind(
         end = walk.search(start).unwrap_or(end);
     }
     let words = walk.stack.words_below(walk.frames.last().map_or(0, |last| last.extent.end));
-    Unwound { frames: walk.frames, is_whole: end == End::Root, words }
+    Unwound { frames: walk.frames, is_whole: end == End::Root, words, bottom }
 }
 
 impl Walk<'_> {
@@ -213,6 +214,10 @@ impl Walk<'_> {
             caller.general[self.convention.stack_pointer] = slot + 8;
             let end = self.follow(caller);
             if end != End::Lost && self.frames.len() > SEARCH_PROOF {
+                // A PLT stub is a part of its caller's call, not a function.
+                if site.rule == Rule::Unsupported && site.symbol.name().is_none() {
+                    self.frames.remove(0);
+                }
                 return Some(end);
             }
             self.frames.truncate(1);

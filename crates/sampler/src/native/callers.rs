@@ -37,7 +37,7 @@ impl Callers {
             self.sites.clear();
         }
         let callers = tables.pop(frame.stack).map_or(StackId::EMPTY, |(callers, _)| callers);
-        let first = Site { callers, since: tick, sightings: STEADY_TICKS, distrust: 0 };
+        let first = Site { callers, since: tick + 1, sightings: STEADY_TICKS, distrust: 0 };
         let site = self.sites.entry((thread, frame.address, frame.instruction)).or_insert(first);
         site.distrust = site.distrust.saturating_sub(1);
         if site.callers != callers {

@@ -209,5 +209,5 @@ pub(super) fn native_only(
         root = tables.push(root, marker);
         losses.add(loss, 1);
     }
-    push_frames(root, native.frames.iter(), tables)
+    push_frames(root, plumbing::outside_python(&native.frames), tables)
 }

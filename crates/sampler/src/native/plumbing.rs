@@ -49,9 +49,6 @@ pub(super) fn is_hidden(frame: &NativeFrame, interpreter: Option<Address>) -> bo
 
 /// Of the frames outside all Python code, those of a program that embeds the interpreter.
 pub(super) fn embedder(outer: &[NativeFrame]) -> &[NativeFrame] {
-    let is_python_main = |frame: &NativeFrame| {
-        matches!(frame.symbol.name(), Some("Py_RunMain" | "Py_BytesMain" | "Py_Main"))
-    };
     if outer.iter().any(is_python_main) {
         return &[];
     }
@@ -61,4 +58,20 @@ pub(super) fn embedder(outer: &[NativeFrame]) -> &[NativeFrame] {
         runtime || frame.symbol.name() == Some("_start")
     };
     &outer[..outer.len() - outer.iter().rev().take_while(starts_thread).count()]
+}
+
+/// The frames to show of a thread with no Python frames. An interpreter that is starting or
+/// stopping is told by its `Py_` functions alone.
+pub(super) fn outside_python(
+    frames: &[NativeFrame],
+) -> impl DoubleEndedIterator<Item = &NativeFrame> {
+    let interpreter = frames.iter().find(|it| is_python_main(it) || is_eval_loop(it));
+    let interpreter = interpreter.and_then(|frame| frame.image);
+    frames.iter().filter(move |frame| {
+        !is_hidden(frame, interpreter) || frame.symbol.name().is_some_and(|it| it.starts_with("Py_"))
+    })
+}
+
+fn is_python_main(frame: &NativeFrame) -> bool {
+    matches!(frame.symbol.name(), Some("Py_RunMain" | "Py_BytesMain" | "Py_Main"))
 }
