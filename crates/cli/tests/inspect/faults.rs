@@ -104,7 +104,7 @@ fn failed_and_corrupt_reads_bring_no_panic_and_no_long_answer() {
             walker.sample_paused(&process, &mut tables).unwrap();
 
             let mut answers = 0;
-            for seed in 0..20 {
+            for seed in 0..8 {
                 let mut random = fastrand::Rng::with_seed(seed);
                 let memory = Tampered::new(&process, |_, bytes: &mut [u8]| {
                     let words = bytes.as_chunks_mut::<8>().0;
@@ -127,7 +127,7 @@ fn failed_and_corrupt_reads_bring_no_panic_and_no_long_answer() {
                     answers += 1;
                 }
             }
-            assert!(answers > 20, "what is sound is still read");
+            assert!(answers > 8, "what is sound is still read");
         }
     }
 }

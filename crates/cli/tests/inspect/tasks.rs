@@ -120,7 +120,7 @@ fn profiles_put_work_under_its_own_task() {
             let count = |keep: fn(&&String) -> bool| stacks.iter().filter(keep).count();
             if flags == ["--blocking"] {
                 assert_eq!(count(|it| it.ends_with("burn")), 2, "{stacks:#?}");
-                assert_eq!(count(|it| it.contains("forever")), 0, "{stacks:#?}");
+                assert_eq!(count(|it| it.contains("idle")), 0, "{stacks:#?}");
             } else {
                 assert_eq!(
                     count(|it| it.contains("left") && it.contains("right")),

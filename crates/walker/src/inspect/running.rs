@@ -8,6 +8,7 @@ use stackglass_process::Address;
 
 use super::heap::Heap;
 use super::loops::Registry;
+use super::types::Kind;
 use crate::{RawFrame, ThreadSample};
 
 const MAX_REMEMBERED: usize = 1 << 17;
@@ -18,7 +19,7 @@ const SEARCH_ALLOWANCE: usize = 500;
 pub(super) struct TaskIndex {
     /// By the interpreter's address.
     registries: HashMap<Address, Registry>,
-    /// Guesses, by the coroutine's address.
+    /// Guesses, by the address of the coroutine's frame.
     tasks: HashMap<Address, Address>,
     /// The reads that the last search took and that are not yet paid off.
     debt: usize,
@@ -68,7 +69,7 @@ impl TaskIndex {
         let coroutine = frame.generator?;
         let registry = self.registry(heap, thread)?;
         let owns = |&task: &Address| heap.still_runs(task, frame);
-        let guess = self.tasks.get(&coroutine).copied().filter(owns);
+        let guess = self.tasks.get(&frame.address).copied().filter(owns);
         let found = guess.or_else(|| heap.current_task(&registry, thread.address).filter(owns));
         if found.is_some() || self.debt > 0 || heap.type_of(coroutine)?.name != "coroutine" {
             return found;
@@ -76,16 +77,20 @@ impl TaskIndex {
         let before = heap.memory.reads();
         let tasks = heap.tasks(&registry, thread.address).into_iter().take(MAX_REMEMBERED);
         self.tasks.clear();
-        self.tasks.extend(tasks.filter_map(|task| Some((heap.task_coroutine(task)?, task))));
+        self.tasks.extend(tasks.filter_map(|task| Some((heap.root_frame(task)?, task))));
         self.debt = heap.memory.reads() - before;
-        self.tasks.get(&coroutine).copied().filter(owns)
+        self.tasks.get(&frame.address).copied().filter(owns)
     }
 }
 
 impl Heap<'_> {
-    /// Whether the task's coroutine is the frame's. Its address alone may have been reused.
+    fn root_frame(&self, task: Address) -> Option<Address> {
+        self.frame_of(self.expect(self.task_coroutine(task)?, Kind::Generator)?)
+    }
+
+    /// Whether this is the frame of the task's coroutine. Its address alone may have been reused.
     pub(super) fn still_runs(&self, task: Address, frame: &RawFrame) -> bool {
-        let coroutine = self.task_coroutine(task).filter(|&it| Some(it) == frame.generator);
-        coroutine.and_then(|it| self.code_of(self.frame_of(it)?)) == Some(frame.code)
+        self.root_frame(task) == Some(frame.address)
+            && self.code_of(frame.address) == Some(frame.code)
     }
 }
