@@ -31,7 +31,7 @@ pub fn chrome_trace(profile: &Profile, facts: &Facts, out: &mut dyn Write) -> io
             json!({ "ph": "M", "name": kind, "pid": pid, "tid": tid, "args": { "name": name } })
         };
         if named.insert(track.row.pid) {
-            let command = Some(track.row.command.clone()).filter(|command| !command.is_empty());
+            let command = Some(track.row.short_command()).filter(|command| !command.is_empty());
             json::value(out, &label("process_name", &command.unwrap_or_else(|| subject(facts))))?;
             out.write_all(b",")?;
         }

@@ -120,13 +120,25 @@ pub(super) fn title_of(tables: &Tables, function: &Function, line: i32) -> Strin
     }
 }
 
+/// A command line without the folders of its program and of an interpreter's script.
+pub(crate) fn short_command<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    let mut words: Vec<_> = words.collect();
+    if let [program, arguments @ ..] = words.as_mut_slice() {
+        *program = base_name(program);
+        if let Some(script) = arguments.first_mut()
+            && program.starts_with("python")
+            && !script.starts_with('-')
+        {
+            *script = base_name(script);
+        }
+    }
+    words.join(" ")
+}
+
 /// What a profile is of.
 pub(crate) fn subject(facts: &Facts) -> String {
-    if let [program, arguments @ ..] = facts.command.as_slice() {
-        let words = std::iter::once(base_name(program)).chain(arguments.iter().map(String::as_str));
-        return words.collect::<Vec<_>>().join(" ");
-    }
     match facts.pid {
+        _ if !facts.command.is_empty() => short_command(facts.command.iter().map(String::as_str)),
         Some(pid) => format!("process {pid}"),
         None => "Python".to_owned(),
     }

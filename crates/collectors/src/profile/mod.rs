@@ -199,7 +199,8 @@ impl Profile {
         Some(cell)
     }
 
-    /// Counts a sample under as much of its thread and stack as is already known.
+    /// Counts a sample that the budget has no cell for. A new stack keeps the callers that are
+    /// known. A known stack stays whole, and gives up its thread.
     #[cold]
     fn fold(
         &mut self,
@@ -207,16 +208,19 @@ impl Profile {
         known: Result<StackId, StackId>,
         status: Status,
     ) -> u32 {
-        let whole = thread.zip(known.ok());
-        let thread = thread.unwrap_or_else(|| self.threads.others());
-        let full = self.budget.is_spent(self.bytes());
-        let stack = known.unwrap_or_else(|callers| self.importer.fold(callers, !full));
-        let mut key = Key::new(thread, stack, status);
-        if full && !self.cell_index.contains_key(&key) {
-            key.thread = self.threads.others();
+        self.folded += 1;
+        let has_room = !self.budget.is_spent(self.bytes());
+        let stack = known.unwrap_or_else(|callers| self.importer.fold(callers, has_room));
+        if let Some(key) = thread.map(|thread| Key::new(thread, stack, status))
+            && known.is_err()
+            && (has_room || self.cell_index.contains_key(&key))
+        {
+            return self.cell(key);
+        }
+        let mut key = Key::new(self.threads.others(), stack, status);
+        if !has_room && !self.cell_index.contains_key(&key) {
             key.stack = self.importer.fold(StackId::EMPTY, true);
         }
-        self.folded += u64::from(whole != Some((key.thread, key.stack)));
         self.cell(key)
     }
 
@@ -253,7 +257,9 @@ impl Sink for Profile {
             if let Some(timeline) = &mut self.timeline {
                 timeline.add(cell, sample, batch.facts.interval)?;
             }
-            if let Some((stalls, holders)) = &mut self.diagnosis {
+            if let Some((stalls, holders)) = &mut self.diagnosis
+                && !self.threads.is_others(cell.thread)
+            {
                 let thread = &self.threads.rows[cell.thread as usize];
                 stalls.add(&self.importer.tables, cell, sample, batch);
                 holders.add(thread, cell, sample, batch.facts.interval);

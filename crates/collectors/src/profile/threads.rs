@@ -3,6 +3,8 @@
 use hashbrown::HashMap;
 use stackglass_model::{PythonVersion, Sample, Status, Tables};
 
+use crate::export::labels::short_command;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ThreadRow {
     /// 0 when unknown.
@@ -20,6 +22,11 @@ pub struct ThreadRow {
 }
 
 impl ThreadRow {
+    /// The command without the folders of its interpreter and script.
+    pub fn short_command(&self) -> String {
+        short_command(self.command.split(' '))
+    }
+
     /// The name, or else one made of the id.
     pub fn label(&self) -> String {
         if self.name.is_empty() { format!("Thread-{}", self.id) } else { self.name.clone() }
@@ -75,6 +82,10 @@ impl Threads {
             self.rows.push(ThreadRow { name: "<folded>".to_owned(), ..ThreadRow::default() });
             self.rows.len() as u32 - 1
         })
+    }
+
+    pub(super) fn is_others(&self, row: u32) -> bool {
+        self.others == Some(row)
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -30,7 +30,9 @@ pub fn scarcity(profile: &Profile, facts: &Facts) -> Option<String> {
         _ if facts.ticks > samples * 2 + FEW / 10 => {
             format!("in {length} of sampling, the chosen threads ran little or no Python code")
         }
-        _ if facts.duration == 0 => "sampling ended as soon as it began".to_owned(),
+        _ if facts.ticks == 0 && samples == 0 => {
+            "sampling ended before any Python code was seen to run".to_owned()
+        }
         _ => format!("sampling lasted only {length}; sample for longer, or faster with -r 10khz"),
     };
     Some(match samples {

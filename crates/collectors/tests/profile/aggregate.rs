@@ -122,6 +122,19 @@ fn endless_names_and_threads_stay_within_the_budget_and_a_late_hot_function_show
 }
 
 #[test]
+fn a_known_stack_gives_up_its_thread_before_its_frames() {
+    let mut script = Script::new();
+    for thread in 1..=2000 {
+        script.play(thread, "/app/a.py serve 1 > /app/a.py view 2", RUNNING, 1);
+    }
+    let (profile, facts) = profile_of(&script, Profile::with_budget(100_000));
+    let (text, folded) = (collapsed(&profile), facts.losses.get(Loss::Folded));
+
+    assert!(folded > 1500 && !text.contains("<folded>"));
+    assert!(text.starts_with(&format!("tid:0;a.py:serve:1;a.py:view:2 {folded}\n")), "{text:.200}");
+}
+
+#[test]
 fn a_spent_budget_still_counts_every_sample() {
     let script = random_script(3, 500);
     let (profile, facts) = profile_of(&script, Profile::with_budget(0));

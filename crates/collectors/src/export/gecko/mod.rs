@@ -6,7 +6,7 @@ mod stacks;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use stackglass_model::{Capture, Facts, StringId, Tables};
+use stackglass_model::{Capture, Facts, State, StringId, Tables};
 
 use self::markers::Markers;
 use self::stacks::Stacks;
@@ -62,12 +62,13 @@ pub fn gecko(profile: &Profile, facts: &Facts, out: &mut dyn Write) -> io::Resul
     let mut strings = Strings::default();
     let mut stacks = Stacks::new(profile.tables(), &functions);
     let markers = Markers::new(profile.tables(), facts);
+    let even = profile.cells().iter().all(|cell| cell.weight / cell.samples == facts.interval);
 
     json::open(out, &json!({ "meta": meta(facts), "libs": [], "pages": [] }))?;
     json::list(out, "threads", &tracks(profile), |out, track| {
         json::open(out, &thread(track, facts))?;
         stacks.write(out, track, &mut strings)?;
-        samples(out, track, &stacks)?;
+        samples(out, track, &stacks, even)?;
         markers.write(out, track, &mut strings)?;
         out.write_all(b"}")
     })?;
@@ -95,6 +96,7 @@ fn meta(facts: &Facts) -> Value {
         "processType": 0,
         "stackwalk": 0,
         "symbolicated": true,
+        "sampleUnits": { "time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs" },
         "categories": categories,
         "markerSchema": Vec::from_iter(has_opcodes.then(markers::opcode_schema)),
         "extensions": { "id": [], "name": [], "baseURL": [], "length": 0 },
@@ -110,7 +112,7 @@ fn thread(track: &Track<'_>, facts: &Facts) -> Value {
         "pid": row.pid.to_string(),
         "tid": track.id,
         "processType": "default",
-        "processName": if row.command.is_empty() { subject(facts) } else { row.command.clone() },
+        "processName": if row.command.is_empty() { subject(facts) } else { row.short_command() },
         "processStartupTime": 0,
         "processShutdownTime": null,
         "registerTime": 0,
@@ -130,10 +132,13 @@ fn each_sample<'a>(track: &'a Track<'_>) -> impl Iterator<Item = io::Result<(Run
 }
 
 /// The viewer adds up counts. Where ticks were missed, weights in milliseconds keep its sums true.
-fn samples(out: &mut Out<'_>, track: &Track<'_>, stacks: &Stacks<'_>) -> io::Result<()> {
+fn samples(
+    out: &mut Out<'_>,
+    track: &Track<'_>,
+    stacks: &Stacks<'_>,
+    even: bool,
+) -> io::Result<()> {
     let step = |run: Run| millis(run.weight) / f64::from(run.samples);
-    let count: u64 = track.cells.iter().map(|cell| cell.samples).sum();
-    let even = track.cells.iter().all(|cell| cell.weight == cell.samples * (track.time / count));
     let kind = if even { r#""samples","weight":null"# } else { r#""tracing-ms""# };
     write!(out, r#","samples":{{"weightType":{kind}"#)?;
     if !even {
@@ -146,6 +151,12 @@ fn samples(out: &mut Out<'_>, track: &Track<'_>, stacks: &Stacks<'_>) -> io::Res
         let (run, at) = sample?;
         let offset = u128::from(run.weight) * u128::from(at) / u128::from(run.samples);
         json::value(out, &millis(run.start.saturating_add(offset as u64)))
+    })?;
+    // The viewer draws a thread's activity from this.
+    json::list(out, "threadCPUDelta", each_sample(track), |out, sample| {
+        let (run, _) = sample?;
+        let is_running = run.status.state() == State::Running;
+        json::value(out, &if is_running { run.weight / u64::from(run.samples) } else { 0 })
     })?;
     json::list(out, "eventDelay", 0..length, |out, _| out.write_all(b"null"))?;
     write!(out, r#","length":{length}}}"#)

@@ -47,13 +47,16 @@ impl Summary<'_> {
             Self::figures(page, scale, time, waited).function(&thread.label(), &place).end();
         }
         more(page, waiters.len(), "thread", "threads");
-        if !holders.is_empty() {
-            page.put(DIM, "  who held it meanwhile").end();
-        }
+        page.put(DIM, "  who held it meanwhile").end();
         for &(function, time) in holders.iter().take(SECTION_ROWS).filter(|it| it.1 >= waited / 100)
         {
             let (name, path) = self.name_of(function);
             Self::figures(page, scale, time, waited).function(name, path).end();
+        }
+        let unheld = waited.saturating_sub(holders.iter().map(|&(_, time)| time).sum());
+        if unheld > waited / 10 {
+            let row = Self::figures(page, scale, unheld, waited);
+            row.put(DIM, "no sampled thread, as while the GIL changes hands").end();
         }
     }
 
