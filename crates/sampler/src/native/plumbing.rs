@@ -68,7 +68,8 @@ pub(super) fn outside_python(
     let interpreter = frames.iter().find(|it| is_python_main(it) || is_eval_loop(it));
     let interpreter = interpreter.and_then(|frame| frame.image);
     frames.iter().filter(move |frame| {
-        !is_hidden(frame, interpreter) || frame.symbol.name().is_some_and(|it| it.starts_with("Py_"))
+        !is_hidden(frame, interpreter)
+            || frame.symbol.name().is_some_and(|it| it.starts_with("Py_"))
     })
 }
 
