@@ -46,7 +46,7 @@ fn install_what_we_can() {
         eprintln!("No micromamba, mamba, conda or uv: testing what is cached or on PATH.");
         names.clear();
     }
-    let environments = names.into_iter().map(|name| install::environment(name).map(drop));
+    let environments = names.into_iter().map(|name| install::environment(&name).map(drop));
     for error in environments.chain([install::node_modules()]).filter_map(Result::err) {
         eprintln!("warning: {error:#}");
     }

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 pub use collapsed::{Collapsed, CollapsedFrame, CollapsedStack};
 pub use target::{PATIENCE, Target, wait_until};
 pub use tools::{
-    BUILDS, Python, cache_dir, environment_dir, installed, on_path, python, pythons, skip,
-    skips_are_failures, tool,
+    BUILDS, PLATFORM_BUILDS, Python, cache_dir, environment_dir, installed, on_path, python,
+    pythons, skip, skips_are_failures, tool,
 };
 
 /// A path under the repository's `testdata` folder.

@@ -10,6 +10,9 @@ use std::process::Command;
 pub const BUILDS: [&str; 10] =
     ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"];
 
+/// The builds that are tested on every platform: one for each way of telling the version.
+pub const PLATFORM_BUILDS: [&str; 3] = ["3.9", "3.11", "3.14"];
+
 #[derive(Clone, Debug)]
 pub struct Python {
     /// Such as `3.12` or `3.14t`.
@@ -36,9 +39,11 @@ pub fn cache_dir() -> PathBuf {
     })
 }
 
-/// The folder of a cached environment, whether or not it is installed.
+/// The folder of a cached environment, whether or not it is installed. `STACKGLASS_ENVS` names
+/// another folder of environments, such as those of Windows for tests under Wine.
 pub fn environment_dir(environment: &str) -> PathBuf {
-    cache_dir().join("envs").join(environment)
+    let chosen = env::var_os("STACKGLASS_ENVS").map(PathBuf::from);
+    chosen.unwrap_or_else(|| cache_dir().join("envs")).join(environment)
 }
 
 /// True under `CI=true`.

@@ -1,6 +1,8 @@
 //! The environments that tests and chores use, and what goes into each.
 
-use stackglass_testkit::BUILDS;
+use std::env::consts::{ARCH, OS};
+
+use stackglass_testkit::{BUILDS, PLATFORM_BUILDS};
 
 /// The oldest Rust that must compile the project. It also builds for the other platforms.
 const RUST: &str = "1.94.0";
@@ -21,8 +23,16 @@ pub(super) struct Environment {
 }
 
 /// What `cargo xtask test` installs.
-pub(crate) fn for_tests() -> Vec<&'static str> {
-    BUILDS.into_iter().chain(["3.15.0", "apps", "tools"]).collect()
+pub(crate) fn for_tests() -> Vec<String> {
+    let mut names: Vec<_> =
+        BUILDS.into_iter().chain(["3.15.0", "apps", "tools"]).map(String::from).collect();
+    if OS == "linux" {
+        names.extend(["osx-arm64/3.11", "osx-arm64/3.14"].map(String::from));
+    }
+    if (OS, ARCH) == ("linux", "x86_64") {
+        names.extend(PLATFORM_BUILDS.map(|build| format!("linux-aarch64/{build}")));
+    }
+    names
 }
 
 /// `name` is a CPython build, `PLATFORM/BUILD` for another platform's, or one of the names below.
@@ -50,6 +60,8 @@ pub(super) fn describe(name: &str) -> Option<Environment> {
             ..Environment::default()
         },
         "austin" => Environment { conda: conda(&["austin"]), ..Environment::default() },
+        // One compiler with the C headers of every platform.
+        "zig" => Environment { conda: conda(&["zig=0.15"]), ..Environment::default() },
         "rust" => {
             let parts = [
                 "rust",
@@ -95,7 +107,7 @@ mod tests {
 
     #[test]
     fn every_environment_of_the_tests_is_described() {
-        assert!(for_tests().into_iter().all(|name| describe(name).is_some()));
+        assert!(for_tests().into_iter().all(|name| describe(&name).is_some()));
         assert!(describe("tool").is_none());
     }
 }

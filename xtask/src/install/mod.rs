@@ -16,14 +16,13 @@ use crate::shell::{read, root, run};
 /// Install environments into the cache, and print their folders
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Such as 3.13t, win-64/3.14, apps, tools, austin or rust [default: what the tests use]
+    /// Such as 3.13t, win-64/3.14, apps, tools, austin, zig or rust [default: what the tests use]
     names: Vec<String>,
 }
 
 pub(crate) fn execute(args: Args) -> Result<()> {
-    let given = args.names.iter().map(String::as_str).collect();
-    for name in if args.names.is_empty() { for_tests() } else { given } {
-        println!("{}", environment(name)?.display());
+    for name in if args.names.is_empty() { for_tests() } else { args.names } {
+        println!("{}", environment(&name)?.display());
     }
     Ok(())
 }

@@ -1,11 +1,14 @@
 //! The table of opcode classes, from each real interpreter.
 
 use std::fmt::Write;
+use std::process::Command;
 
-use anyhow::{Context, Result};
-use stackglass_testkit::{BUILDS, python};
+use anyhow::Result;
+use stackglass_testkit::BUILDS;
 
-use super::{stdout_of, walker};
+use super::walker;
+use crate::install;
+use crate::shell::read;
 
 pub(super) fn table() -> Result<String> {
     let mut table = String::from(
@@ -18,10 +21,10 @@ pub(super) fn table() -> Result<String> {
          pub(crate) const OPCODES: &[&[(Operation, &[u8])]] = &[\n",
     );
     for build in BUILDS.into_iter().filter(|build| !build.ends_with('t')) {
-        let python = python(build).with_context(|| format!("CPython {build} is not installed"))?;
+        let python = install::program(build, "python3")?;
         writeln!(table, "    &[ // {build}")?;
         for line in
-            stdout_of(python.command().arg(walker().join("probes/instructions.py")))?.lines()
+            read(Command::new(&python).arg(walker().join("probes/instructions.py")))?.lines()
         {
             writeln!(table, "        {line}")?;
         }

@@ -4,20 +4,22 @@ mod instructions;
 mod offsets;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+
+use crate::shell::root;
 
 /// Rewrite the tables of CPython's offsets and opcodes from real headers and interpreters.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Change nothing, and fail if a table is out of date
     #[arg(long)]
-    check: bool,
+    pub(crate) check: bool,
 }
 
 fn walker() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/walker")
+    root().join("crates/walker")
 }
 
 pub(crate) fn execute(args: Args) -> Result<()> {
@@ -38,11 +40,4 @@ pub(crate) fn execute(args: Args) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn stdout_of(command: &mut std::process::Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed:\n{errors}");
-    Ok(String::from_utf8(output.stdout)?)
 }

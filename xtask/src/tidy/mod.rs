@@ -8,6 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::layouts;
 use crate::shell::{cargo, read, root};
 
 /// Check dependency edges, the rules for source files, and that generated tables are fresh
@@ -33,5 +34,5 @@ pub(crate) fn execute(_: Args) -> Result<()> {
 
     faults.iter().for_each(|fault| eprintln!("{fault}"));
     ensure!(faults.is_empty(), "tidy found {} faults", faults.len());
-    Ok(())
+    layouts::execute(layouts::Args { check: true })
 }

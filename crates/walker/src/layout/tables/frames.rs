@@ -58,14 +58,25 @@ offsets! {
     generator_exceptions: Option<usize> = [NO, NO, NO, 48, 40, 40, 56, 40, 56, 40, 56];
     generator_frame: Option<usize> = [NO, NO, NO, 80, 72, 72, 88, 72, 88, 72, 88];
     generator_state: Option<usize> = [NO, NO, NO, 75, 67, 67, 83, 67, 83, 67, 83];
-    gil_condition: usize = [32, 32, 32, 32, 32, 32, 40, 32, 40, 32, 40];
-    gil_holder: usize = [8, 8, 8, 8, 8, 8, 16, 8, 16, 8, 16];
-    gil_locked: usize = [16, 16, 16, 16, 16, 16, 24, 16, 24, 16, 24];
-    gil_size: usize = [208, 208, 208, 208, 208, 208, 216, 208, 216, 208, 216];
-    gil_switches: usize = [24, 24, 24, 24, 24, 24, 32, 24, 32, 24, 32];
-    interpreter_code_generation: Option<usize> = [NO, NO, NO, NO, NO, NO, NO, 7992, 8024, 7944, 7952]
+    gil_condition: usize = [32, 32, 32, 32, 32, 32, 40, 32, 40, 32, 40],
+        Windows [24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24];
+    gil_holder: usize = [8, 8, 8, 8, 8, 8, 16, 8, 16, 8, 16],
+        Windows [8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8];
+    gil_locked: usize = [16, 16, 16, 16, 16, 16, 24, 16, 24, 16, 24],
+        Windows [16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16];
+    gil_size: usize = [208, 208, 208, 208, 208, 208, 216, 208, 216, 208, 216],
+        LinuxArm64 [224, 224, 224, 224, 224, 224, 232, 224, 232, 224, 232],
+        MacOs [256, 256, 256, 256, 256, 256, 264, 256, 264, 256, 264],
+        Windows [136, 136, 136, 136, 136, 56, 56, 56, 56, 56, 56];
+    gil_switches: usize = [24, 24, 24, 24, 24, 24, 32, 24, 32, 24, 32],
+        Windows [20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20];
+    interpreter_code_generation: Option<usize> = [NO, NO, NO, NO, NO, NO, NO, 7992, 8024, 7944, 7952],
+        LinuxArm64 [NO, NO, NO, NO, NO, NO, NO, 8008, 8040, 7960, 7968],
+        MacOs [NO, NO, NO, NO, NO, NO, NO, 8040, 8072, 7992, 8000],
+        Windows [NO, NO, NO, NO, NO, NO, NO, 7824, 7848, 7776, 7776]
         @ [NO, NO, NO, NO, NO, NO, NO, 160, 160, 160, 160];
-    interpreter_gc: Option<usize> = [NO, 616, 616, 648, 112, 7400, 7400, 7408, 7408, 7400, 7400]
+    interpreter_gc: Option<usize> = [NO, 616, 616, 648, 112, 7400, 7400, 7408, 7408, 7400, 7400],
+        Windows [NO, 616, 616, 648, 112, 7392, 7392, 7400, 7400, 7392, 7392]
         @ [NO, NO, NO, NO, NO, 80, 80, 88, 88, 88, 88];
     interpreter_gil: Option<usize> = [NO, NO, NO, NO, 384, 16, 16, 16, 16, 16, 16]
         @ [NO, NO, NO, NO, NO, 112, 112, 120, 120, 120, 120];
@@ -73,9 +84,11 @@ offsets! {
         @ [NO, NO, NO, NO, NO, 56, 56, 56, 56, 56, 56];
     interpreter_next: usize = [0, 0, 0, 0, 0, 7264, 7264, 7272, 7272, 7264, 7264]
         @ [NO, NO, NO, NO, NO, 64, 64, 64, 64, 64, 64];
-    interpreter_threads: usize = [8, 8, 8, 16, 72, 7344, 7344, 7344, 7344, 7336, 7336]
+    interpreter_threads: usize = [8, 8, 8, 16, 72, 7344, 7344, 7344, 7344, 7336, 7336],
+        Windows [8, 8, 8, 16, 72, 7336, 7336, 7336, 7336, 7328, 7328]
         @ [NO, NO, NO, NO, NO, 72, 72, 72, 72, 72, 72];
-    long_size: usize = [8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8];
+    long_size: usize = [8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8],
+        Windows [4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4];
     object_length: usize = [16, 16, 16, 16, 16, 16, 32, 16, 32, 16, 32]
         @ [NO, NO, NO, NO, NO, 520, 520, 600, 600, 696, 696];
     object_type: usize = [8, 8, 8, 8, 8, 8, 24, 8, 24, 8, 24]
@@ -94,12 +107,17 @@ offsets! {
     string_state: usize = [32, 32, 32, 32, 32, 32, 48, 32, 48, 32, 48]
         @ [NO, NO, NO, NO, NO, 544, 544, 624, 624, 720, 720];
     thread_attached: Option<usize> = [NO, NO, NO, NO, NO, 40, 40, 44, 44, 48, 48];
-    thread_chunk: Option<usize> = [NO, NO, NO, 296, 232, 232, 232, 232, 232, 256, 256]
+    thread_chunk: Option<usize> = [NO, NO, NO, 296, 232, 232, 232, 232, 232, 256, 256],
+        Windows [NO, NO, NO, 288, 224, 224, 224, 224, 224, 248, 248]
         @ [NO, NO, NO, NO, NO, 208, 208, 232, 232, 256, 256];
-    thread_chunk_limit: Option<usize> = [NO, NO, NO, 312, 248, 248, 248, 248, 248, 272, 272];
-    thread_chunk_top: Option<usize> = [NO, NO, NO, 304, 240, 240, 240, 240, 240, 264, 264];
-    thread_context: usize = [240, 240, 240, 224, 208, 208, 208, 208, 208, 232, 232];
-    thread_context_version: usize = [248, 248, 248, 232, 216, 216, 216, 216, 216, 240, 240];
+    thread_chunk_limit: Option<usize> = [NO, NO, NO, 312, 248, 248, 248, 248, 248, 272, 272],
+        Windows [NO, NO, NO, 304, 240, 240, 240, 240, 240, 264, 264];
+    thread_chunk_top: Option<usize> = [NO, NO, NO, 304, 240, 240, 240, 240, 240, 264, 264],
+        Windows [NO, NO, NO, 296, 232, 232, 232, 232, 232, 256, 256];
+    thread_context: usize = [240, 240, 240, 224, 208, 208, 208, 208, 208, 232, 232],
+        Windows [232, 232, 232, 216, 200, 200, 200, 200, 200, 224, 224];
+    thread_context_version: usize = [248, 248, 248, 232, 216, 216, 216, 216, 216, 240, 240],
+        Windows [240, 240, 240, 224, 208, 208, 208, 208, 208, 232, 232];
     thread_exception_stack: usize = [144, 144, 144, 120, 104, 120, 120, 120, 120, 144, 144];
     thread_frame: usize = [24, 24, 24, 56, 56, 72, 72, 72, 72, 72, 72]
         @ [NO, NO, NO, NO, NO, 184, 184, 208, 208, 208, 208];
@@ -107,13 +125,15 @@ offsets! {
         @ [NO, NO, NO, NO, NO, 192, 192, 216, 216, 240, 240];
     thread_interpreter: usize = [16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16]
         @ [NO, NO, NO, NO, NO, 176, 176, 200, 200, 200, 200];
-    thread_native_id: Option<usize> = [NO, NO, NO, 160, 144, 160, 160, 160, 160, 184, 184]
+    thread_native_id: Option<usize> = [NO, NO, NO, 160, 144, 160, 160, 160, 160, 184, 184],
+        Windows [NO, NO, NO, 156, 140, 156, 156, 156, 156, 180, 180]
         @ [NO, NO, NO, NO, NO, 200, 200, 224, 224, 248, 248];
     thread_next: usize = [8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8]
         @ [NO, NO, NO, NO, NO, 168, 168, 192, 192, 192, 192];
     thread_raised: usize = [88, 88, 88, 96, 96, 112, 112, 112, 112, 136, 136]
         @ [NO, NO, NO, NO, NO, NO, NO, NO, NO, 288, 288];
-    thread_serial: usize = [256, 256, 256, 240, 224, 224, 224, 224, 224, 248, 248];
+    thread_serial: usize = [256, 256, 256, 240, 224, 224, 224, 224, 224, 248, 248],
+        Windows [248, 248, 248, 232, 216, 216, 216, 216, 216, 240, 240];
     thread_wants_gil: Option<usize> = [NO, NO, NO, NO, NO, NO, NO, NO, NO, 40, 40]
         @ [NO, NO, NO, NO, NO, NO, NO, NO, NO, 280, 280];
     tuple_items: usize = [24, 24, 24, 24, 24, 24, 40, 32, 48, 32, 48]

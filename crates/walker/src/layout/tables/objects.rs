@@ -23,7 +23,8 @@ offsets! {
     function_name: usize = [104, 104, 40, 40, 40, 40, 56, 40, 56, 40, 56];
     generator_frame_pointer: Option<usize> = [16, 16, 16, NO, NO, NO, NO, NO, NO, NO, NO];
     header: usize = [16, 16, 16, 16, 16, 16, 32, 16, 32, 16, 32];
-    interpreter_modules: usize = [56, 856, 856, 888, 944, 7656, 7664, 7688, 7712, 7592, 7592]
+    interpreter_modules: usize = [56, 856, 856, 888, 944, 7656, 7664, 7688, 7712, 7592, 7592],
+        Windows [56, 856, 856, 888, 944, 7648, 7656, 7680, 7704, 7584, 7584]
         @ [NO, NO, NO, NO, NO, 88, 88, 96, 96, 96, 96];
     keys_count: usize = [32, 32, 32, 24, 24, 24, 24, 24, 24, 24, 24];
     keys_indices: usize = [40, 40, 40, 32, 32, 32, 32, 32, 32, 32, 32];
@@ -34,7 +35,8 @@ offsets! {
     set_table: usize = [40, 40, 40, 40, 40, 40, 56, 40, 56, 40, 56];
     thread_dict: Option<usize> = [152, 152, 152, 128, 112, NO, NO, NO, NO, NO, NO];
     thread_loop: Option<usize> = [NO, NO, NO, NO, NO, 0, 0, 32, 32, 136, 136];
-    thread_size: Option<usize> = [NO, NO, NO, NO, NO, 312, 312, 832, 832, 888, 888]
+    thread_size: Option<usize> = [NO, NO, NO, NO, NO, 312, 312, 832, 832, 888, 888],
+        Windows [NO, NO, NO, NO, NO, 304, 304, 824, 824, 880, 880]
         @ [NO, NO, NO, NO, NO, 152, 152, 176, 176, 176, 176];
     thread_task: Option<usize> = [NO, NO, NO, NO, NO, NO, NO, 40, 40, 144, 144];
     thread_tasks: Option<usize> = [NO, NO, NO, NO, NO, NO, NO, 48, 48, 160, 160];
