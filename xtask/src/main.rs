@@ -1,6 +1,7 @@
 //! The project's own chores: `cargo xtask COMMAND`.
 
 mod bench;
+mod cross;
 mod fuzz;
 mod golden;
 mod install;
@@ -22,6 +23,7 @@ enum Task {
     Install(install::Args),
     Tidy(tidy::Args),
     Bench(bench::Args),
+    Cross(cross::Args),
     Fuzz(fuzz::Args),
     Golden(golden::Args),
     Layouts(layouts::Args),
@@ -36,6 +38,7 @@ fn main() -> anyhow::Result<()> {
         Task::Install(args) => install::execute(args),
         Task::Tidy(args) => tidy::execute(args),
         Task::Bench(args) => bench::execute(args),
+        Task::Cross(args) => cross::execute(args),
         Task::Fuzz(args) => fuzz::execute(args),
         Task::Golden(args) => golden::execute(args),
         Task::Layouts(args) => layouts::execute(args),

@@ -8,7 +8,8 @@ use std::{env, io, ptr, thread};
 
 use stackglass_process::{Birth, Error, Host, Pid, Process};
 use windows_sys::Win32::System::Console::{
-    CTRL_BREAK_EVENT, CTRL_C_EVENT, GenerateConsoleCtrlEvent, SetConsoleCtrlHandler,
+    CTRL_BREAK_EVENT, CTRL_C_EVENT, ENABLE_VIRTUAL_TERMINAL_PROCESSING, GenerateConsoleCtrlEvent,
+    GetConsoleMode, GetStdHandle, STD_ERROR_HANDLE, SetConsoleCtrlHandler, SetConsoleMode,
 };
 use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
 use windows_sys::Win32::System::Threading::{
@@ -37,6 +38,7 @@ pub struct WindowsHost {
 
 impl Default for WindowsHost {
     fn default() -> Self {
+        allow_escape_sequences();
         let (kind, rights) = (CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, TIMER_ALL_ACCESS);
         // SAFETY: the call takes no attributes and no name, and returns a new handle.
         let timer =
@@ -117,4 +119,16 @@ extern "system" fn on_console_event(event: u32) -> BOOL {
         thread::sleep(Duration::MAX);
     }
     (LAUNCHED.load(SeqCst) || requests < INSISTENT).into()
+}
+
+/// The classic console shows them as text unless asked, and progress is drawn with them.
+fn allow_escape_sequences() {
+    let mut mode = 0;
+    // SAFETY: `mode` is valid to write. The calls fail harmlessly if stderr is no console.
+    unsafe {
+        let console = GetStdHandle(STD_ERROR_HANDLE);
+        if GetConsoleMode(console, &mut mode) != 0 {
+            SetConsoleMode(console, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+        }
+    }
 }
