@@ -173,18 +173,18 @@ impl Inner {
         tables: &mut Tables,
         paused: bool,
     ) -> Result<(), WalkError> {
-        // The GIL comes first in the read: a thread that runs after it is then caught next time.
         self.schedule.predict(&mut self.turns);
+        for (turn, tracked) in self.turns.iter().zip(&mut self.tracked) {
+            if turn.planned {
+                tracked.stack.mirrors.plan(reader);
+            }
+        }
+        // The interpreter comes last, because copying it disturbs the thread that runs.
         self.pulse_mirror.age();
         reader.plan(&mut self.pulse_mirror);
         let checks_interpreters = paused || self.schedule.checks_interpreters();
         if checks_interpreters {
             reader.plan(&mut self.runtime_mirror);
-        }
-        for (turn, tracked) in self.turns.iter().zip(&mut self.tracked) {
-            if turn.planned {
-                tracked.stack.mirrors.plan(reader);
-            }
         }
         reader.fetch();
 
@@ -250,8 +250,7 @@ impl Inner {
                 }
             }
         }
-        self.schedule.contended = contended;
-        if contended || self.schedule.suspects_all() {
+        if self.schedule.suspects_all(contended) {
             self.turns.iter_mut().for_each(|turn| turn.suspect = true);
         }
         if code_changed {

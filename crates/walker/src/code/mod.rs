@@ -236,8 +236,13 @@ impl Code {
         if callee.name.ends_with('>') {
             return callee.header.first_line == line && callee.file == self.file;
         }
-        let mentions = self.mentions.iter().filter(|(_, name)| *name == callee.header.short_name);
-        mentions.take(MAX_MENTIONS).any(|&(at, _)| self.location(format, at as usize).line == line)
+        self.mentions(callee).take(MAX_MENTIONS).any(|at| self.location(format, at).line == line)
+    }
+
+    /// The units of the instructions that use the name of `callee`.
+    pub(crate) fn mentions(&self, callee: &Self) -> impl Iterator<Item = usize> {
+        let named = self.mentions.iter().filter(|(_, name)| *name == callee.header.short_name);
+        named.map(|&(unit, _)| unit as usize)
     }
 
     pub(crate) fn is_constructor(&self) -> bool {

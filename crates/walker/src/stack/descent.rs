@@ -76,7 +76,7 @@ impl Walk<'_, '_> {
         let mut landmark = Address::NULL;
         for step in 1_usize.. {
             let mut link = self.follow(next, fresh.last_mut(), manner);
-            if manner != Manner::Trusting && !self.fits(&mut link, fresh, false) {
+            if !self.fits(&mut link, fresh, false) && manner != Manner::Trusting {
                 if manner == Manner::Patient {
                     link = self.insist(next, link, fresh)?;
                 } else {
@@ -215,14 +215,10 @@ impl Walk<'_, '_> {
     /// Whether the chain may end after `last`, and is not merely cut off.
     fn can_be_outermost(&mut self, last: Option<&Frame>) -> bool {
         let Some(last) = last else { return true };
-        let (Some(data), false) = (self.layout.chunk_data, self.chunk.is_empty()) else {
-            return true;
-        };
-        let root = Address(last.address.0.wrapping_sub(data as u64 + 8));
-        match last.kind {
-            Kind::Function => self.previous_chunk(root) == Some(Address::NULL),
-            Kind::Generator | Kind::Shim => false,
-        }
+        let data = self.layout.chunk_data.filter(|_| !self.chunk.is_empty());
+        let root_chunk = data.map(|data| Address(last.address.0.wrapping_sub(data as u64 + 8)));
+        last.kind == Kind::Function
+            && root_chunk.is_none_or(|chunk| self.previous_chunk(chunk) == Some(Address::NULL))
     }
 
     /// Reads a link again until it fits or proves steady.

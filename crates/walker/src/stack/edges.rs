@@ -50,7 +50,8 @@ impl Walk<'_, '_> {
                 is_generator && self.is_operand(caller, callee)
             }
         };
-        if inline && role == Role::Call && !is_generator && !is_operand {
+        // Inline, a function is entered by a call, a property or a subscript.
+        if inline && !is_generator && !is_operand && matches!(role, Role::Call | Role::Loop) {
             return false;
         }
 
@@ -72,7 +73,8 @@ impl Walk<'_, '_> {
             (false, true) if !is_generator || role == Role::Loop => Evidence::Weak,
             (false, _) => Evidence::None,
         };
-        let fits = history.is_enough(call, evidence) && history.is_usual(call);
+        let fits = history.is_enough(call, evidence, || code.mentions(called).next().is_some())
+            && history.is_usual(call);
         if fits && !on_data_stack {
             history.sight(caller, Some(callee));
         }

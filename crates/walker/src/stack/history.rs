@@ -12,6 +12,7 @@ const BUDGET: usize = 1 << 14;
 
 /// For how many observations a site or a pair is expected to repeat its best evidence.
 const EVIDENCE_LASTS: u32 = 256;
+const PRESUMPTION_LASTS: u32 = 24;
 
 /// A call is unusual if neither its site nor its callee has had it in this many observations.
 const USUAL_WITHIN: u32 = 32;
@@ -101,10 +102,23 @@ fn pair(caller: &Frame, callee: Option<&Frame>) -> Option<(u64, u64)> {
 
 impl History {
     /// Classes, partials and C code that calls back leave little evidence, or none. But a site or
-    /// a pair of functions that has lately shown some should show as much now.
-    pub(super) fn is_enough(&mut self, call: Call, evidence: Evidence) -> bool {
+    /// a pair of functions that has lately shown some should show as much now. So should, at first,
+    /// a pair of which the caller `mentions` the callee.
+    pub(super) fn is_enough(
+        &mut self,
+        call: Call,
+        evidence: Evidence,
+        mentions: impl FnOnce() -> bool,
+    ) -> bool {
+        let first = || {
+            let best = if mentions() { Evidence::Weak } else { Evidence::None };
+            Pair {
+                expected: Expectation { best, age: EVIDENCE_LASTS - PRESUMPTION_LASTS },
+                sighting: None,
+            }
+        };
         let site = &mut self.sites.entry((call.caller, call.unit)).or_default().expected;
-        let pair = &mut self.pairs.entry((call.caller, call.callee)).or_default().expected;
+        let pair = &mut self.pairs.entry((call.caller, call.callee)).or_insert_with(first).expected;
         site.is_met_by(evidence) & pair.is_met_by(evidence)
     }
 
@@ -144,7 +158,8 @@ impl History {
     }
 
     pub(super) fn sight(&mut self, caller: &Frame, callee: Option<&Frame>) {
-        if let Some(pair) = pair(caller, callee) {
+        let is_unlinked = caller.kind == Kind::Generator && caller.key.previous.is_null();
+        if let (Some(pair), false) = (pair(caller, callee), is_unlinked) {
             let Frame { address, key, unit, outer, .. } = *caller;
             self.pairs.entry(pair).or_default().sighting =
                 Some(Sighting { address, key, unit, outer });

@@ -61,8 +61,10 @@ pub(crate) struct Mirrors {
 }
 
 impl Mirrors {
+    /// In the order of reading. The target stalls when it next writes to what was copied, so
+    /// whatever is copied later finds it at those writes too often. What decides the shares is first.
     fn all(&mut self) -> [&mut Mirror; 5] {
-        [&mut self.hint, &mut self.state, &mut self.stack, &mut self.heap, &mut self.codes]
+        [&mut self.hint, &mut self.stack, &mut self.state, &mut self.heap, &mut self.codes]
     }
 
     /// Adds the thread to a tick's read.
@@ -122,8 +124,7 @@ pub(crate) struct Walk<'a, 'r> {
     thread: &'a mut Stack,
     /// The current chunk of the data stack. Empty before 3.11.
     chunk: Range<Address>,
-    /// Where the hint was read from, in 3.11 and 3.12.
-    cframe: Option<Address>,
+
     /// How many of the last tick's frames are unchanged.
     kept: usize,
     /// The data stack has been read again since the innermost frame was chosen.
@@ -140,18 +141,7 @@ impl<'a, 'r> Walk<'a, 'r> {
         thread: &'a mut Stack,
     ) -> Self {
         let chunk = Address::NULL..Address::NULL;
-        Self {
-            layout,
-            reader,
-            shared,
-            thread,
-            chunk,
-            cframe: None,
-            kept: 0,
-            torn: false,
-            redraws: 0,
-            cuts: 0,
-        }
+        Self { layout, reader, shared, thread, chunk, kept: 0, torn: false, redraws: 0, cuts: 0 }
     }
 
     /// Brings the thread's frames up to date.
@@ -202,7 +192,7 @@ impl<'a, 'r> Walk<'a, 'r> {
             return descent.filter(|_| self.shared.fresh.first().is_none_or(Frame::is_sound));
         }
 
-        let leaf = self.innermost(hint);
+        let leaf = self.innermost(state, hint);
         self.torn = false;
         let hasty = self.descend(leaf, Manner::Hasty);
         if hasty.is_some_and(|descent| !descent.shortened) {
@@ -219,17 +209,15 @@ impl<'a, 'r> Walk<'a, 'r> {
     fn hint(&mut self, state: &ThreadState) -> Option<Address> {
         let mirrors = &mut self.thread.mirrors;
         let mut pointer = state.frame;
-        // Copying the whole thread state stalls the target at its next call, which skews the shares
-        // of generators. One word, read first, does not.
+        // With generators about, the hint decides shares, and is worth a place at the front.
         if !self.thread.hosts.is_empty() {
             pointer = self
                 .reader
                 .get(&mut mirrors.hint, state.address + self.layout.thread_frame, 8)?
                 .address_at(0)?;
         }
-        self.cframe = self.layout.cframe_frame.map(|offset| pointer + offset);
-        let Some(cframe) = self.cframe else { return Some(pointer) };
-        self.reader.get(&mut mirrors.state, cframe, 8)?.address_at(0)
+        let Some(offset) = self.layout.cframe_frame else { return Some(pointer) };
+        self.reader.get(&mut mirrors.state, pointer + offset, 8)?.address_at(0)
     }
 
     /// Has the used part of the current chunk copied in one piece, now and in the next tick.

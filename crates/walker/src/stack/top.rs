@@ -8,9 +8,13 @@ use stackglass_process::Address;
 use super::Walk;
 use super::frame::{Frame, Kind};
 use crate::code::Role;
+use crate::threads::ThreadState;
 
-/// How often the data stack is read again to agree with the hint about a generator.
-const MAX_REDRAWS: usize = 8;
+/// How many hints are drawn to find out what runs on a host.
+const MAX_HINTS: usize = 10;
+
+/// The longest chain of generators and shims that is followed to its host.
+const MAX_OFF_STACK: usize = 4096;
 
 /// How many ticks a frame counts as a host after a generator was seen running on it.
 const HOST_TICKS: u32 = 256;
@@ -42,46 +46,76 @@ impl Hosts {
 impl Walk<'_, '_> {
     /// The frame to walk down from.
     ///
-    /// The data stack cannot show whether a generator is running on its top frame. Only the hint
-    /// can, and it is a fair draw. So the hint chooses among a generator, each host, and the other
-    /// frames, and the data stack is read until it agrees. That keeps the shares of all three true.
-    pub(super) fn innermost(&mut self, hint: Address) -> Address {
-        let hint = self.past_shim(hint);
-        if !self.chunk.contains(&hint) {
+    /// The data stack cannot show whether a generator is running on its top frame. So when that
+    /// frame is a host, hints are drawn until one is the host or a generator. Each is a fair draw,
+    /// which keeps the shares of both true.
+    pub(super) fn innermost(&mut self, state: &ThreadState, hint: Address) -> Address {
+        if self.chunk.is_empty() {
             return hint;
         }
-        let mut redraws = 0;
-        loop {
-            let top = self.top_of_data_stack(hint).unwrap_or(hint);
-            let hosts = &self.thread.hosts;
-            if top == hint || !(hosts.contains(top) || hosts.contains(hint)) {
-                return top;
-            }
-            if redraws == MAX_REDRAWS || !self.redraw(true) {
-                return if self.thread.hosts.contains(hint) { top.min(hint) } else { top };
-            }
-            redraws += 1;
+        let mut hint = self.past_shim(hint);
+        let anchor = self.is_generator(hint).then(|| self.host_of(hint));
+        let Some(top) = self.top_of_data_stack(anchor.flatten().unwrap_or(hint)) else {
+            return hint;
+        };
+        match anchor {
+            Some(Some(host)) => self.thread.hosts.add(host),
+            // One that has since yielded has lost its links, and is left to the descent.
+            Some(None) if self.thread.hosts.is_empty() => return hint,
+            _ => {}
         }
+        if anchor.flatten().is_some_and(|host| host > top && self.function_at(host).is_some()) {
+            return hint;
+        }
+        for _ in 0..MAX_HINTS {
+            if hint == top || !self.thread.hosts.contains(top) {
+                break;
+            }
+            if self.is_generator(hint) {
+                return hint;
+            }
+            let Some(again) = self.fresh_hint(state) else { break };
+            hint = self.past_shim(again);
+        }
+        // Greenlets and compilers that replace the frame evaluator run frames from elsewhere.
+        let elsewhere = !self.chunk.contains(&hint)
+            && self.function_at(hint).is_some()
+            && self.fresh_hint(state) == Some(hint);
+        if elsewhere { hint } else { top }
     }
 
-    /// A hint at a shim stands for the frame below, except in 3.12, where it is what an interpreter
-    /// loop leaves behind. There the loop is given some chances to be running again.
-    fn past_shim(&mut self, mut hint: Address) -> Address {
-        let cframe = self.cframe.filter(|_| !self.thread.hosts.is_empty());
-        for redraws in 0.. {
-            if self.chunk.is_empty() || self.chunk.contains(&hint) {
-                break;
+    fn is_generator(&mut self, frame: Address) -> bool {
+        !self.chunk.contains(&frame)
+            && self.header_at(frame).is_some_and(|frame| frame.kind == Kind::Generator)
+    }
+
+    /// The frame of the data stack that a frame off it is linked to.
+    fn host_of(&mut self, mut frame: Address) -> Option<Address> {
+        for _ in 0..MAX_OFF_STACK {
+            if self.chunk.contains(&frame) {
+                return Some(frame);
             }
-            let Some(shim) = self.header_at(hint).filter(|frame| frame.kind == Kind::Shim) else {
-                break;
-            };
-            let again = cframe.filter(|_| redraws < MAX_REDRAWS);
-            match again.and_then(|cframe| self.reader.memory.read_address(cframe).ok()) {
-                Some(again) => hint = again,
-                None => return shim.key.previous,
-            }
+            frame = self.key_at(frame)?.previous;
         }
-        hint
+        None
+    }
+
+    fn fresh_hint(&self, state: &ThreadState) -> Option<Address> {
+        let memory = self.reader.memory;
+        let pointer = memory.read_address(state.address + self.layout.thread_frame).ok()?;
+        self.layout
+            .cframe_frame
+            .map_or(Some(pointer), |offset| memory.read_address(pointer + offset).ok())
+    }
+
+    /// A hint at a shim stands for the frame below. In 3.12 it is more often what an interpreter
+    /// loop has left behind, and says nothing.
+    fn past_shim(&mut self, hint: Address) -> Address {
+        match self.header_at(hint).filter(|frame| frame.kind == Kind::Shim) {
+            Some(_) if self.layout.cframe_frame.is_some() => Address::NULL,
+            Some(shim) => shim.key.previous,
+            None => hint,
+        }
     }
 
     pub(super) fn top_of_data_stack(&mut self, hint: Address) -> Option<Address> {

@@ -26,12 +26,14 @@ pub(crate) struct Turn {
     pub(crate) urgent: bool,
     /// Its memory is in this tick's read.
     pub(crate) planned: bool,
+    /// It was the last holder when it was last read.
+    held: bool,
     active_until: u64,
 }
 
 impl Default for Turn {
     fn default() -> Self {
-        Self { suspect: true, urgent: true, planned: false, active_until: 0 }
+        Self { suspect: true, urgent: true, planned: false, held: false, active_until: 0 }
     }
 }
 
@@ -42,7 +44,7 @@ pub(crate) struct Schedule {
     /// The index of the next dormant thread to be read.
     cursor: usize,
     /// Every thread became suspect in the last tick, and is expected to again.
-    pub(crate) contended: bool,
+    contended: bool,
 }
 
 impl Schedule {
@@ -58,8 +60,11 @@ impl Schedule {
         self.tick.is_multiple_of(self.ticks_in(INTERPRETERS_EVERY))
     }
 
-    pub(crate) fn suspects_all(&self) -> bool {
-        self.tick.is_multiple_of(self.ticks_in(SUSPECT_ALL_EVERY))
+    /// `contended` says that a GIL changed hands more than once, or that there is none.
+    pub(crate) fn suspects_all(&mut self, contended: bool) -> bool {
+        // The GIL is read after the threads, so one that ran in between is only seen a tick later.
+        let was_contended = std::mem::replace(&mut self.contended, contended);
+        contended || was_contended || self.tick.is_multiple_of(self.ticks_in(SUSPECT_ALL_EVERY))
     }
 
     /// Starts a tick, and marks the threads that it is expected to read.
@@ -83,7 +88,9 @@ impl Schedule {
 
     /// Notes that a thread was read. One that is the GIL's last holder can run with no switch.
     pub(crate) fn finish(&self, turn: &mut Turn, moved: bool, is_holder: bool) {
-        (turn.suspect, turn.urgent) = (is_holder, is_holder);
+        // One that has just let it go may have run between its copy and the GIL's.
+        let again = std::mem::replace(&mut turn.held, is_holder) || is_holder;
+        (turn.suspect, turn.urgent) = (again, again);
         if moved || is_holder {
             turn.active_until = self.tick + self.ticks_in(ACTIVE_FOR).max(4);
         }
