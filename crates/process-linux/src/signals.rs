@@ -9,7 +9,8 @@ use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut libc::c_void);
 
 const ENDING: [c_int; 3] = [SIGINT, SIGTERM, SIGHUP];
-const ONLY_PASSED_ON: [c_int; 4] = [SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH];
+/// With no program to pass them to, all but the last end sampling too.
+const PASSED_ON: [c_int; 4] = [SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH];
 /// With no program to pass it to, this many requests to end are obeyed at once. Two are not enough:
 /// `timeout` signals both its child and their process group.
 const INSISTENT: u32 = 3;
@@ -62,11 +63,11 @@ pub(crate) fn keeping_errno(body: impl FnOnce()) {
 
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     keeping_errno(|| {
-        let ends = ENDING.contains(&signal);
-        let requests = INTERRUPTS.fetch_add(u32::from(ends), SeqCst) + 1;
         let program = PROGRAM.load(SeqCst);
+        let ends = ENDING.contains(&signal) || program == 0 && signal != SIGWINCH;
+        let requests = INTERRUPTS.fetch_add(u32::from(ends), SeqCst) + 1;
         if program == 0 {
-            if signal == SIGQUIT || ends && requests >= INSISTENT {
+            if ends && requests >= INSISTENT {
                 die_of(signal);
             }
             return;
@@ -86,7 +87,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc:
 }
 
 pub(crate) fn catch_interrupts() {
-    for signal in ENDING {
+    for signal in ENDING.into_iter().chain([SIGQUIT, SIGUSR1, SIGUSR2]) {
         // `nohup` has asked that a hang-up change nothing.
         if signal != SIGHUP || action(signal, None).sa_sigaction != libc::SIG_IGN {
             handle(signal, on_signal);
@@ -116,7 +117,7 @@ pub(crate) fn restore_ignored() {
 pub(crate) fn pass_on_to(program: Option<u32>) {
     PROGRAM.store(program.unwrap_or(0) as i32, SeqCst);
     if program.is_some() {
-        ONLY_PASSED_ON.into_iter().for_each(|signal| handle(signal, on_signal));
+        PASSED_ON.into_iter().for_each(|signal| handle(signal, on_signal));
     }
 }
 
