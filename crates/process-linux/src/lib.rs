@@ -4,7 +4,6 @@
 #![allow(unsafe_code)]
 
 mod births;
-mod condition;
 mod host;
 mod images;
 mod memory;

@@ -9,7 +9,6 @@ use stackglass_process::{
     ThreadState, Tid,
 };
 
-use crate::condition::Conditions;
 use crate::memory::Reader;
 use crate::pause::{self, Paused};
 use crate::procfs::{self, ProcDir, Stat, status_words};
@@ -24,7 +23,6 @@ pub struct LinuxProcess {
     first: Stat,
     reader: Reader,
     threads: Threads,
-    conditions: Conditions,
     paused: Paused,
 }
 
@@ -51,9 +49,8 @@ impl LinuxProcess {
             io::ErrorKind::PermissionDenied => not_permitted(pid, &dir),
             _ => Error::Os { pid, action: "open the memory", source },
         })?;
-        let (threads, conditions, paused) =
-            (Threads::new(&status), Conditions::default(), Paused::default());
-        Ok(Self { pid, dir, stat, first, reader, threads, conditions, paused })
+        let (threads, paused) = (Threads::new(&status), Paused::default());
+        Ok(Self { pid, dir, stat, first, reader, threads, paused })
     }
 
     fn identity(&self) -> [u64; 2] {
@@ -198,13 +195,6 @@ impl Process for LinuxProcess {
         // SAFETY: `time` is valid to write.
         let known = unsafe { libc::clock_gettime(clock, &mut time) } == 0;
         known.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-    }
-
-    fn waiters(&mut self, condition: Address) -> Option<u32> {
-        let mut conditions = std::mem::take(&mut self.conditions);
-        let waiters = conditions.waiters(self, condition);
-        self.conditions = conditions;
-        waiters
     }
 
     fn children(&mut self) -> Result<Vec<Pid>, Error> {

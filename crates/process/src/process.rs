@@ -97,11 +97,6 @@ pub trait Process: Memory {
         None
     }
 
-    /// About how many threads wait on the condition variable at this address.
-    fn waiters(&mut self, _condition: Address) -> Option<u32> {
-        None
-    }
-
     fn children(&mut self) -> Result<Vec<Pid>, Error>;
 
     /// Stops at least these threads until [`resume`](Self::resume), waiting no longer than

@@ -136,6 +136,14 @@ impl Activity {
     }
 }
 
+/// The GILs of a process, taken together.
+#[derive(Default)]
+pub(crate) struct Gil {
+    /// Where the futexes that its waiters sleep on lie. Empty in a free-threaded build.
+    pub(crate) spans: Vec<Span>,
+    pub(crate) waiters: usize,
+}
+
 /// Chooses which of a process's threads to ask about.
 #[derive(Default)]
 pub(crate) struct Poller {
@@ -162,14 +170,13 @@ impl Poller {
         }
     }
 
-    /// Call at every tick. Each span of `gil` starts at a GIL's condition variable, and holds the
-    /// futexes that its waiters sleep on. `eventful` is whether a GIL has just changed hands.
+    /// Call at every tick. `eventful` is whether a GIL has just changed hands.
     pub(crate) fn poll(
         &mut self,
         now: Micros,
         process: &mut dyn Process,
         threads: &mut [Activity],
-        gil: &[Span],
+        gil: &Gil,
         eventful: bool,
     ) {
         let (few, fresh) = (threads.len() <= FEW, now - self.polled_at >= POLL);
@@ -179,13 +186,13 @@ impl Poller {
             return;
         }
         // A sleeper that wakes while the GIL is taken starts to wait without running any Python.
-        let taken = !gil.is_empty() && threads.iter().any(|thread| thread.has_gil);
+        let taken = !gil.spans.is_empty() && threads.iter().any(|thread| thread.has_gil);
         let longest = if taken && few { POLL } else { POLL * (2 * threads.len() as u64).max(32) };
         for index in (self.resume_at..threads.len()).chain(0..self.resume_at) {
             let thread = &mut threads[index];
             let free = few || thread.has_gil;
             if (free || self.budget > 0) && thread.is_due(now, longest) {
-                thread.ask(now, process, gil);
+                thread.ask(now, process, &gil.spans);
                 if !free {
                     self.budget -= 1;
                     self.resume_at = index;
@@ -203,18 +210,16 @@ impl Poller {
         now: Micros,
         process: &mut dyn Process,
         threads: &mut [Activity],
-        gil: &[Span],
+        gil: &Gil,
     ) {
-        let waiters = gil.iter().filter_map(|span| process.waiters(span.address));
-        let waiters = waiters.map(|count| count as usize).sum::<usize>();
         let is_known = |thread: &&Activity| thread.state == State::GilWait;
-        let mut missing = waiters.saturating_sub(threads.iter().filter(is_known).count());
+        let mut missing = gil.waiters.saturating_sub(threads.iter().filter(is_known).count());
         while missing > 0 && self.budget > 0 {
             let Some(&index) = self.recent.get(self.searched) else { break };
             self.searched += 1;
             let thread = &mut threads[index];
             if thread.state == State::Blocked && thread.asked_at != Some(now) {
-                thread.ask(now, process, gil);
+                thread.ask(now, process, &gil.spans);
                 self.budget -= 1;
                 if thread.state == State::GilWait {
                     missing -= 1;

@@ -2,10 +2,10 @@
 
 use hashbrown::HashMap;
 use stackglass_model::{Epoch, StackId, Status, ThreadId};
-use stackglass_process::{Address, Process, Span};
+use stackglass_process::{Address, Process};
 use stackglass_walker::{ThreadSample, Walker};
 
-use crate::activity::{Activity, Poller};
+use crate::activity::{Activity, Gil, Poller};
 use crate::clock::{MILLISECOND, Micros};
 
 /// A thread state with no OS thread is a copy left by `fork`, or the parent's own, seen through a
@@ -48,7 +48,7 @@ pub(crate) struct Roster {
     /// A thread has appeared since names were read.
     pub(crate) has_newcomer: bool,
     poller: Poller,
-    gil: Vec<Span>,
+    gil: Gil,
     epoch: Epoch,
     first_seen: Option<Micros>,
     found_any: bool,
@@ -106,8 +106,11 @@ impl Roster {
                 self.poller.note_active(index);
             }
         }
-        self.gil.clear();
-        self.gil.extend(walker.gil_spans());
+        self.gil.spans.clear();
+        if !walker.runtime().version().free_threaded {
+            self.gil.spans.extend(walker.gil_spans());
+        }
+        self.gil.waiters = walker.gil_waiters();
         self.poller.poll(now, process, &mut self.activities, &self.gil, eventful);
     }
 
