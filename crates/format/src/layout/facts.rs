@@ -1,0 +1,117 @@
+//! The two records that hold [`Facts`]: the settings and the totals.
+
+use stackglass_model::{Capture, Facts, Loss, Losses};
+
+use super::container::{mode_number, mode_of};
+use crate::Problem;
+use crate::wire::{Cursor, Put};
+
+const DATE: u64 = 1;
+const CLOCK_START: u64 = 2;
+const HOST: u64 = 3;
+const ARGUMENT: u64 = 4;
+const PID: u64 = 5;
+const LABEL: u64 = 6;
+const INTERVAL: u64 = 7;
+const MODE: u64 = 8;
+const CAPTURE: u64 = 9;
+
+const DURATION: u64 = 1;
+const TICKS: u64 = 2;
+const SAMPLES: u64 = 3;
+const LOSS: u64 = 4;
+
+pub(crate) fn encode_settings(facts: &Facts, out: &mut Vec<u8>) {
+    // Naming every field makes a new one a compile error here.
+    let Facts {
+        date,
+        clock_start,
+        host,
+        command,
+        pid,
+        labels,
+        interval,
+        mode,
+        capture,
+        duration: _,
+        ticks: _,
+        samples: _,
+        losses: _,
+    } = facts;
+    let numbers = [
+        (DATE, *date),
+        (CLOCK_START, Some(*clock_start)),
+        (PID, pid.map(u64::from)),
+        (INTERVAL, Some(*interval)),
+        (MODE, Some(mode_number(*mode).into())),
+        (CAPTURE, capture.map(|capture| capture.bits().into())),
+    ];
+    for (tag, number) in numbers {
+        if let Some(number) = number {
+            out.record(tag, |out| out.uv(number));
+        }
+    }
+    out.record(HOST, |out| out.counted(host.as_bytes()));
+    for argument in command {
+        out.record(ARGUMENT, |out| out.counted(argument.as_bytes()));
+    }
+    for (key, value) in labels {
+        out.record(LABEL, |out| {
+            out.counted(key.as_bytes());
+            out.counted(value.as_bytes());
+        });
+    }
+}
+
+/// Replaces the settings, and keeps the totals.
+pub(crate) fn decode_settings(mut records: Cursor<'_>, facts: &mut Facts) -> Result<(), Problem> {
+    let Facts { duration, ticks, samples, losses, .. } = *facts;
+    *facts = Facts { duration, ticks, samples, losses, ..Facts::default() };
+    while let Some((tag, mut record)) = records.record()? {
+        match tag {
+            DATE => facts.date = Some(record.uv()?),
+            CLOCK_START => facts.clock_start = record.uv()?,
+            HOST => facts.host = record.text()?.into(),
+            ARGUMENT => facts.command.push(record.text()?.into()),
+            PID => facts.pid = Some(record.uv()?),
+            LABEL => facts.labels.push((record.text()?.into(), record.text()?.into())),
+            INTERVAL => facts.interval = record.uv()?,
+            MODE => facts.mode = mode_of(record.uv()?),
+            CAPTURE => facts.capture = Some(Capture::from_bits_retain(record.uv()?)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// `held_back` is how many of the samples that `facts` counts are left for a later chunk.
+pub(crate) fn encode_totals(facts: &Facts, held_back: u64, out: &mut Vec<u8>) {
+    out.record(DURATION, |out| out.uv(facts.duration));
+    out.record(TICKS, |out| out.uv(facts.ticks));
+    out.record(SAMPLES, |out| out.uv(facts.samples.saturating_sub(held_back)));
+    for (loss, count) in facts.losses.iter() {
+        out.record(LOSS, |out| {
+            out.uv(loss as u64);
+            out.uv(count);
+        });
+    }
+}
+
+pub(crate) fn decode_totals(mut records: Cursor<'_>, facts: &mut Facts) -> Result<(), Problem> {
+    facts.losses = Losses::default();
+    while let Some((tag, mut record)) = records.record()? {
+        match tag {
+            DURATION => facts.duration = record.uv()?,
+            TICKS => facts.ticks = record.uv()?,
+            SAMPLES => facts.samples = record.uv()?,
+            LOSS => {
+                let number: u64 = record.uv()?;
+                if let Some(loss) = Loss::ALL.into_iter().find(|&loss| loss as u64 == number) {
+                    facts.losses.add(loss, record.uv()?);
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,259 @@
+//! Several recordings as one source, on one clock.
+
+mod folder;
+mod selection;
+mod totals;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use stackglass_model::{Batch, Facts, Mode, Sample, Source, StreamError};
+
+use self::selection::Filter;
+pub use self::selection::Selection;
+use self::totals::{Counted, share_settings};
+use crate::{Error, Problem, Reader};
+
+/// One file, known so far only by its facts.
+struct Part {
+    path: PathBuf,
+    /// A file that was found in a folder is skipped if it cannot be opened.
+    optional: bool,
+    size: u64,
+    facts: Facts,
+    /// Its start on the shared clock.
+    start: u64,
+}
+
+impl Part {
+    fn survey(path: &Path, optional: bool) -> Result<Self, Error> {
+        let reader = Reader::open(path)?;
+        let (size, is_extended) = (reader.size(), reader.is_extended());
+        let mut facts = reader.survey()?;
+        if !is_extended && facts.duration == 0 {
+            let mut reader = Reader::open(path)?;
+            while reader.advance()? {}
+            facts = reader.facts().clone();
+        }
+        Ok(Self { path: path.to_owned(), optional, size, facts, start: 0 })
+    }
+
+    fn end(&self) -> u64 {
+        self.start.saturating_add(self.facts.duration)
+    }
+}
+
+struct Current {
+    part: Part,
+    reader: Reader,
+    counted: Counted,
+}
+
+/// Files with dates are placed by them. If one has none, all are laid end to end as they were given.
+pub struct Recordings {
+    waiting: VecDeque<Part>,
+    current: Option<Current>,
+    filter: Filter,
+    /// The time on the shared clock from which the times of samples count.
+    origin: u64,
+    facts: Facts,
+    samples: Vec<Sample>,
+    warnings: Vec<String>,
+    bytes_done: u64,
+    bytes_in_all: u64,
+}
+
+impl Recordings {
+    /// Each path is a recording, or a folder of them.
+    pub fn open(paths: &[PathBuf]) -> Result<Self, Error> {
+        let (mut parts, mut warnings) = (Vec::new(), Vec::new());
+        for path in paths {
+            if path.is_dir() {
+                survey_folder(path, &mut parts, &mut warnings)?;
+            } else {
+                parts.push(Part::survey(path, false)?);
+            }
+        }
+        place(&mut parts);
+        let mut recordings = Self {
+            waiting: parts.into(),
+            current: None,
+            filter: Filter::default(),
+            origin: 0,
+            facts: Facts::default(),
+            samples: Vec::new(),
+            warnings,
+            bytes_done: 0,
+            bytes_in_all: 0,
+        };
+        recordings.settle();
+        Ok(recordings)
+    }
+
+    /// The time from the first start to the last end, of the files that are still to be read.
+    pub fn span(&self) -> u64 {
+        self.waiting.iter().map(Part::end).max().unwrap_or(0)
+    }
+
+    /// The files that are still to be read.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.waiting.iter().map(|part| part.path.as_path())
+    }
+
+    /// Narrows the recordings, before the first batch. Files out of range are never decoded.
+    pub fn select(mut self, selection: Selection) -> Result<Self, Error> {
+        let range = selection.range();
+        self.waiting.retain(|part| part.start < range.end && part.end() >= range.start);
+        for part in &self.waiting {
+            if let (Some(recorded), Some(wanted)) = (part.facts.mode, selection.mode)
+                && !matches!(recorded, Mode::Wall | Mode::All)
+                && recorded != wanted
+            {
+                let (recorded, wanted) = (recorded.name(), wanted.name());
+                return Err(Error::read(&part.path, Problem::Mode { recorded, wanted }));
+            }
+        }
+        self.filter = Filter::new(selection);
+        self.settle();
+        Ok(self)
+    }
+
+    /// The bytes that have been read, and all that there are to read.
+    pub fn progress(&self) -> (u64, u64) {
+        let position = self.current.as_ref().map_or(0, |current| current.reader.position());
+        (self.bytes_done + position, self.bytes_in_all)
+    }
+
+    /// What the user should know about the files read so far.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// Works out the settings that the waiting files share.
+    fn settle(&mut self) {
+        self.bytes_in_all = self.waiting.iter().map(|part| part.size).sum();
+        let Some(first) = self.waiting.front() else { return };
+        let selection = &self.filter.selection;
+        self.origin = selection.since.max(first.start);
+        let skipped = self.origin - first.start;
+        let dated = self.waiting.iter().all(|part| part.facts.date.is_some());
+        self.facts = Facts {
+            date: first.facts.date.filter(|_| dated).map(|date| date.saturating_add(skipped)),
+            clock_start: first.facts.clock_start.saturating_add(skipped),
+            duration: 0,
+            ticks: 0,
+            samples: 0,
+            losses: Default::default(),
+            ..first.facts.clone()
+        };
+        for part in self.waiting.iter().skip(1) {
+            share_settings(&mut self.facts, &part.facts);
+        }
+        self.facts.mode = selection.mode.or(self.facts.mode);
+    }
+
+    /// Opens the next file, and says whether there was one.
+    fn open_next(&mut self) -> Result<bool, Error> {
+        while let Some(part) = self.waiting.pop_front() {
+            if let (None, Some(mode)) = (
+                self.facts.mode,
+                part.facts.mode.filter(|mode| !matches!(mode, Mode::Wall | Mode::All)),
+            ) {
+                let (path, mode) = (part.path.display(), mode.name());
+                self.warnings
+                    .push(format!("{path} is in {mode} mode, unlike other files of this merge"));
+            }
+            match Reader::open(&part.path) {
+                Ok(reader) => {
+                    self.current = Some(Current { part, reader, counted: Counted::default() });
+                    return Ok(true);
+                }
+                // The agent may have deleted it since the survey.
+                Err(error) if part.optional => self.warnings.push(skipped(&error)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(false)
+    }
+
+    /// Fills `samples` from the current file, and says whether there was a batch.
+    fn advance(&mut self) -> Result<bool, Error> {
+        self.samples.clear();
+        while self.current.is_some() || self.open_next()? {
+            let Some(Current { part, reader, counted }) = &mut self.current else { break };
+            let more = reader.advance()?;
+            let Range { start, end } = self.filter.selection.range();
+            let range = start.saturating_sub(part.start)..end.saturating_sub(part.start);
+            counted.catch_up(reader.facts(), &range, &mut self.facts);
+            if more {
+                self.filter.apply(&reader.batch(), part.start, self.origin, &mut self.samples);
+                self.facts.samples += self.samples.len() as u64;
+                return Ok(true);
+            }
+            if let Some(shortfall) = reader.shortfall() {
+                self.warnings.push(format!("{} {shortfall}", part.path.display()));
+            }
+            self.bytes_done += part.size;
+            self.current = None;
+        }
+        Ok(false)
+    }
+}
+
+impl Source for Recordings {
+    fn next_batch(&mut self) -> Result<Option<Batch<'_>>, StreamError> {
+        self.advance()?;
+        Ok(self.current.as_ref().map(|current| Batch {
+            tables: current.reader.batch().tables,
+            samples: &self.samples,
+            facts: &self.facts,
+        }))
+    }
+
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+}
+
+fn skipped(error: &Error) -> String {
+    format!("skipped a file: {error}")
+}
+
+fn survey_folder(
+    folder: &Path,
+    parts: &mut Vec<Part>,
+    warnings: &mut Vec<String>,
+) -> Result<(), Error> {
+    let (mut found, mut failures) = (Vec::new(), Vec::new());
+    for path in folder::recordings_in(folder).map_err(|cause| Error::read(folder, cause))? {
+        match Part::survey(&path, true) {
+            Ok(part) => found.push(part),
+            Err(error) => failures.push(error),
+        }
+    }
+    if found.is_empty() {
+        return Err(failures.pop().unwrap_or_else(|| Error::read(folder, Problem::NoRecordings)));
+    }
+    // A window that ended before its first chunk has no date, which would unseat all the others.
+    let has_chunks = |part: &Part| part.facts != Facts::default();
+    if found.iter().any(has_chunks) {
+        let empty = found.extract_if(.., |part| !has_chunks(part));
+        failures.extend(empty.map(|part| Error::read(&part.path, Problem::NO_SAMPLES_LEFT)));
+    }
+    warnings.extend(failures.iter().map(skipped));
+    parts.append(&mut found);
+    Ok(())
+}
+
+/// Gives each part its start, and sorts them by it.
+fn place(parts: &mut [Part]) {
+    let dates: Option<Vec<u64>> = parts.iter().map(|part| part.facts.date).collect();
+    let earliest = dates.and_then(|dates| dates.into_iter().min());
+    let mut end = 0;
+    for part in parts.iter_mut() {
+        part.start = earliest.zip(part.facts.date).map_or(end, |(earliest, date)| date - earliest);
+        end = part.end();
+    }
+    parts.sort_by_key(|part| part.start);
+}

@@ -1,0 +1,161 @@
+//! Reading. Our files are read from their chunks, and CPython's from their records.
+
+mod chunks;
+mod cpython;
+mod extended;
+mod identify;
+mod input;
+mod segment;
+mod shortfall;
+
+use std::fs::{self, File};
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+
+use stackglass_model::{Batch, Facts, Sample, Source, StreamError, Tables};
+
+use self::cpython::Cpython;
+use self::extended::Extended;
+use self::identify::{Identity, identify};
+use self::input::Input;
+pub use self::shortfall::{Fault, Shortfall};
+use crate::{Compression, Error, Problem};
+
+/// The most samples in a batch.
+const BATCH_SIZE: usize = 4096;
+
+/// What reading has cost so far. Tests hold the steps to a multiple of the bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Work {
+    /// Records, samples, definitions and frames that were decoded.
+    pub steps: u64,
+    /// The bytes that they were decoded from, after inflation.
+    pub bytes: u64,
+}
+
+/// What a decoder fills in.
+#[derive(Default)]
+struct Decoded {
+    tables: Tables,
+    samples: Vec<Sample>,
+    facts: Facts,
+    work: Work,
+    shortfall: Option<Shortfall>,
+}
+
+enum Decoder {
+    Extended(Box<Extended>),
+    Cpython(Box<Cpython>),
+}
+
+/// The samples of one recording, which may be unfinished or damaged.
+pub struct Reader {
+    path: PathBuf,
+    size: u64,
+    compression: Compression,
+    decoder: Decoder,
+    decoded: Decoded,
+    ended: bool,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        // Opening a pipe would wait for its writer.
+        if !fs::metadata(path).map_err(|cause| Error::read(path, cause))?.is_file() {
+            return Err(Error::read(path, Problem::NotAFile));
+        }
+        Self::new(File::open(path).map_err(|cause| Error::read(path, cause))?, path)
+    }
+
+    /// `path` is only for messages.
+    pub fn new(medium: impl Read + Seek + Send + 'static, path: &Path) -> Result<Self, Error> {
+        let input = Input::new(Box::new(medium)).map_err(|cause| Error::read(path, cause))?;
+        Self::start(input, path).map_err(|problem| Error::read(path, problem))
+    }
+
+    fn start(mut input: Input, path: &Path) -> Result<Self, Problem> {
+        let size = input.size();
+        let mut decoded = Decoded::default();
+        let (header, identity) = identify(&mut input)?;
+        let decoder = match identity {
+            Identity::Extended(seal) => {
+                Decoder::Extended(Box::new(Extended::new(input, header, seal)?))
+            }
+            Identity::Cpython => {
+                Decoder::Cpython(Box::new(Cpython::new(input, header, &mut decoded.facts)?))
+            }
+        };
+        let compression = header.compression;
+        Ok(Self { path: path.to_owned(), size, compression, decoder, decoded, ended: false })
+    }
+
+    /// The facts as they will be at the end, found without decoding any samples. The duration is 0
+    /// if only they can tell it.
+    pub(crate) fn survey(self) -> Result<Facts, Error> {
+        match self.decoder {
+            Decoder::Extended(decoder) => decoder.survey(),
+            Decoder::Cpython(_) => Ok(self.decoded.facts),
+        }
+        .map_err(|problem| Error::read(&self.path, problem))
+    }
+
+    /// Decodes the next [`batch`](Self::batch), and says whether there was one.
+    pub(crate) fn advance(&mut self) -> Result<bool, Error> {
+        self.decoded.samples.clear();
+        if self.ended {
+            return Ok(false);
+        }
+        let more = match &mut self.decoder {
+            Decoder::Extended(decoder) => decoder.advance(&mut self.decoded),
+            Decoder::Cpython(decoder) => decoder.advance(&mut self.decoded),
+        };
+        self.ended = !matches!(more, Ok(true));
+        more.map_err(|problem| Error::read(&self.path, problem))
+    }
+
+    pub(crate) fn batch(&self) -> Batch<'_> {
+        let Decoded { tables, samples, facts, .. } = &self.decoded;
+        Batch { tables, samples, facts }
+    }
+
+    /// How far into the file reading has come.
+    pub fn position(&self) -> u64 {
+        match &self.decoder {
+            Decoder::Extended(decoder) => decoder.position(),
+            Decoder::Cpython(decoder) => decoder.position(),
+        }
+    }
+
+    /// The size of the file when it was opened.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn compression(&self) -> Compression {
+        self.compression
+    }
+
+    /// Whether the file has our extension.
+    pub fn is_extended(&self) -> bool {
+        matches!(self.decoder, Decoder::Extended(_))
+    }
+
+    /// What is wrong with the file. It is known once the last batch has been read.
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        self.decoded.shortfall
+    }
+
+    pub fn work(&self) -> Work {
+        self.decoded.work
+    }
+}
+
+impl Source for Reader {
+    fn next_batch(&mut self) -> Result<Option<Batch<'_>>, StreamError> {
+        Ok(self.advance()?.then(|| self.batch()))
+    }
+
+    fn facts(&self) -> &Facts {
+        &self.decoded.facts
+    }
+}

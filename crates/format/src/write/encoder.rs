@@ -1,0 +1,129 @@
+//! Turns batches into chunks of a bounded size. It does no I/O and reads no clock.
+
+use std::io;
+
+use stackglass_model::{Batch, Epoch, Facts};
+
+use super::chunk::{Chunk, Counts};
+use super::cpython::Tracks;
+use super::definitions::Definitions;
+use super::samples::SampleBlock;
+use crate::layout::extension::tag;
+use crate::layout::facts::{encode_settings, encode_totals};
+use crate::limits::MAX_TABLE_BYTES;
+use crate::wire::Put;
+
+/// A segment that costs more is ended, even if the source keeps its tables.
+const SEGMENT_BUDGET: u64 = MAX_TABLE_BYTES / 2;
+
+/// Where closed chunks go.
+pub(super) trait Outlet {
+    /// Takes the chunk's content, and leaves any chunk in its place.
+    fn take(&mut self, chunk: &mut Chunk) -> io::Result<()>;
+}
+
+#[derive(Debug)]
+pub(super) struct Encoder {
+    epoch: Epoch,
+    definitions: Definitions,
+    block: SampleBlock,
+    tracks: Tracks,
+    chunk: Chunk,
+    counts: Counts,
+    /// The settings as last written, and room to compare the present ones with them.
+    settings: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+impl Encoder {
+    pub(super) fn new() -> Self {
+        Self {
+            epoch: Epoch::default(),
+            definitions: Definitions::new(0, 0),
+            block: SampleBlock::default(),
+            tracks: Tracks::default(),
+            chunk: Chunk::default(),
+            counts: Counts::default(),
+            settings: Vec::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    pub(super) fn add(&mut self, batch: &Batch<'_>, outlet: &mut impl Outlet) -> io::Result<()> {
+        let Batch { tables, samples, facts } = *batch;
+        let Some(first) = samples.first() else { return Ok(()) };
+        if self.counts.python.is_none() {
+            self.counts.python = tables.process(tables.thread(first.thread).process).python;
+        }
+        if self.epoch != tables.epoch() {
+            self.epoch = tables.epoch();
+            if !self.chunk.samples.is_empty() {
+                self.close(facts, samples.len(), outlet)?;
+            }
+            self.start_segment();
+        }
+        for (index, sample) in samples.iter().enumerate() {
+            self.block.add(sample, tables, &mut self.definitions, &mut self.chunk);
+            self.tracks.add(sample, tables, &mut self.definitions, &mut self.chunk);
+            self.counts.samples += 1;
+            if self.chunk.size() + self.tracks.held() >= Chunk::FULL {
+                self.close(facts, samples.len() - index - 1, outlet)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn flush(&mut self, facts: &Facts, outlet: &mut impl Outlet) -> io::Result<()> {
+        self.close(facts, 0, outlet)
+    }
+
+    /// Closes with a chunk of facts alone, so that a reader can learn them all from it.
+    pub(super) fn finish(&mut self, facts: &Facts, outlet: &mut impl Outlet) -> io::Result<()> {
+        if !self.chunk.samples.is_empty() {
+            self.flush(facts, outlet)?;
+        }
+        self.settings.clear();
+        self.chunk.plain.record(tag::END, |_| {});
+        self.flush(facts, outlet)
+    }
+
+    fn start_segment(&mut self) {
+        if self.definitions.cost() > 0 {
+            let (strings, frames) = self.definitions.table_sizes();
+            self.definitions = Definitions::new(strings, frames);
+            self.tracks.start_segment();
+            self.chunk.plain.record(tag::RESET, |_| {});
+        }
+    }
+
+    /// `held_back` is how many of the samples that `facts` counts are still to be added.
+    fn close(
+        &mut self,
+        facts: &Facts,
+        held_back: usize,
+        outlet: &mut impl Outlet,
+    ) -> io::Result<()> {
+        if self.definitions.cost() > MAX_TABLE_BYTES {
+            return Err(io::Error::other("the names in one stack are past the limit of 128 MiB"));
+        }
+        self.scratch.clear();
+        encode_settings(facts, &mut self.scratch);
+        if self.scratch != self.settings {
+            std::mem::swap(&mut self.scratch, &mut self.settings);
+            self.chunk.plain.record(tag::SETTINGS, |out| out.extend_from_slice(&self.settings));
+        }
+        self.chunk.plain.record(tag::TOTALS, |out| encode_totals(facts, held_back as u64, out));
+        self.tracks.flush(&mut self.chunk);
+        self.block.restart();
+        (self.counts.strings, self.counts.frames) = self.definitions.table_sizes();
+        self.counts.threads = self.tracks.opened();
+        self.chunk.counts = self.counts;
+
+        let taken = outlet.take(&mut self.chunk);
+        self.chunk.clear();
+        if self.definitions.cost() > SEGMENT_BUDGET {
+            self.start_segment();
+        }
+        taken
+    }
+}
