@@ -43,7 +43,7 @@ export class Store {
     this.data = data;
     this.stacks = new Stacks(data);
     const busy = data.cells.state.some((state) => state !== IDLE);
-    const states = STATES.map((_, state) => state !== IDLE || !busy);
+    const states = STATES.map((_, state) => (data.baseline ? state < IDLE : state !== IDLE || !busy));
     /** @type {View} */
     this.view = {
       filter: { process: -1, thread: -1, states, range: null },

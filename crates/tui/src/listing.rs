@@ -104,12 +104,12 @@ impl Listing {
 
     fn sort(&mut self, controls: &Controls) {
         let time = |row: &Row| match controls.sort {
-            Sort::Total => row.total.time(),
-            Sort::Own => row.aside,
-            Sort::Running => row.total.time_in(State::Running),
-            Sort::GilWait => row.total.time_in(State::GilWait),
-            Sort::Blocked => row.total.time_in(State::Blocked),
-            Sort::Name => 0,
+            Sort::Total => (row.total.time(), row.aside),
+            Sort::Own => (row.aside, row.total.time()),
+            Sort::Running => (row.total.time_in(State::Running), row.aside),
+            Sort::GilWait => (row.total.time_in(State::GilWait), row.aside),
+            Sort::Blocked => (row.total.time_in(State::Blocked), row.aside),
+            Sort::Name => (0, 0),
         };
         self.rows.sort_by(|a, b| (time(b), &a.name, &a.detail).cmp(&(time(a), &b.name, &b.detail)));
         let selected =
@@ -221,13 +221,15 @@ impl Scope<'_> {
         });
         let times =
             self.cells.iter().filter_map(|cell| Some((lines[cell.stack.index()]?, cell.weight)));
-        ranking(times, |line| format!("{}:{line}", self.functions.all()[function].path))
+        ranking(times, |line| format!("line {line}"))
     }
 
     /// For each stack, the innermost thing that `find` sees in one of its frames and their callers.
     fn innermost(&self, find: impl Fn(StackId, FrameId) -> Option<usize>) -> Vec<Option<usize>> {
-        let mut found = Vec::with_capacity(self.tables.stack_count());
-        for stack in (0..self.tables.stack_count()).map(StackId::from_index) {
+        // Later stacks may have come since the snapshot, with frames that it has no function for.
+        let count = self.cells.iter().map(|cell| cell.stack.index() + 1).max().unwrap_or(0);
+        let mut found = Vec::with_capacity(count);
+        for stack in (0..count).map(StackId::from_index) {
             let link = self.tables.pop(stack);
             found.push(
                 link.and_then(|(parent, frame)| find(parent, frame).or(found[parent.index()])),

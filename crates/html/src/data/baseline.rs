@@ -25,7 +25,8 @@ impl Baseline {
                 times.entry(function).or_default()[which] += time;
             }
         }
-        let noise = Noise::new(old.profile.total(), new.profile.total());
+        let [old_work, new_work] = times[&0];
+        let noise = Noise::new(old_work, new_work);
         times.retain(|_, [old, new]| noise.is_exceeded(*old, *new));
         let mut changed: Vec<_> = times.into_keys().collect();
         changed.sort_unstable();
@@ -46,8 +47,7 @@ pub(super) fn shared_functions(
 /// The time that is not idle, of the root and of each function.
 fn busy_times(side: &Side<'_>) -> impl Iterator<Item = (u32, Tally)> {
     let Side { profile, functions, .. } = side;
-    let busy =
-        profile.cells().iter().zip(&side.idle).filter(|&(_, &idle)| !idle).map(|(cell, _)| cell);
+    let busy = side.busy();
     let root = busy.clone().map(|cell| cell.tally()).sum();
     let totals =
         totals(profile.tables(), busy, functions.all().len(), |frame| Some(functions.of(frame)));

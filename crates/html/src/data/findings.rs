@@ -37,7 +37,7 @@ struct Holder {
 
 impl Findings {
     pub(super) fn new(side: &Side<'_>) -> Self {
-        let Side { profile, functions, function_numbers, idle, .. } = side;
+        let Side { profile, functions, function_numbers, .. } = side;
         let stalls = profile.stalls().into_iter().take(MOST_STALLS).map(|stall| Stall {
             function: function_numbers[functions.of(stall.frame)],
             line: profile.tables().frame(stall.frame).location.line.max(0),
@@ -45,9 +45,7 @@ impl Findings {
             longest: stall.longest,
             task: printable(&stall.task).into_owned(),
         });
-        let busy =
-            profile.cells().iter().zip(idle).filter(|&(cell, &idle)| !idle && !cell.suspended);
-        let work: u64 = busy.map(|(cell, _)| cell.weight).sum();
+        let work: u64 = side.busy().map(|cell| cell.weight).sum();
         let Contention { waited, holders, .. } = Contention::new(profile, functions);
         let holder = holders.first().filter(|_| waited >= work / NOTABLE_WAIT);
         let contention = holder.map(|&(function, held)| Holder {

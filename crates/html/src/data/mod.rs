@@ -111,6 +111,12 @@ impl<'a> Side<'a> {
         Self { profile, functions, function_numbers, places, idle: idle_cells(profile, functions) }
     }
 
+    /// The cells in which a thread was at work.
+    fn busy(&self) -> impl Iterator<Item = &stackglass_collectors::Cell> + Clone {
+        let cells = self.profile.cells().iter().zip(&self.idle);
+        cells.filter(|&(cell, &idle)| !idle && !cell.suspended).map(|(cell, _)| cell)
+    }
+
     fn cells(&self) -> Cells {
         let cells = self.profile.cells().iter().zip(&self.idle).map(|(cell, &idle)| {
             let state = if cell.suspended { AWAITING } else { cell.state as u8 };

@@ -43,7 +43,7 @@ pub(crate) fn draw(frame: &mut Frame<'_>, scene: &Scene<'_>) {
     let rows = [Length(1), Length(1), Length(1), Length(1), Fill(1), Length(1)];
     let [title, quality, states, tabs, body, footer] = Layout::vertical(rows).areas(frame.area());
     draw_split(frame, title, scene.title(), scene.span());
-    frame.render_widget(scene.quality(), quality);
+    frame.render_widget(scene.quality(quality.width.into()), quality);
     frame.render_widget(scene.states(), states);
     draw_split(frame, tabs, scene.tabs(), scene.choices());
     match (scene.controls.tab, scene.transcript) {
@@ -88,7 +88,7 @@ impl Scene<'_> {
         Line::from(vec![paused, span.bold()])
     }
 
-    fn quality(&self) -> Line<'_> {
+    fn quality(&self, width: usize) -> Line<'_> {
         let facts = self.facts;
         let mode = facts.mode.map(|mode| format!("{} mode, ", mode.name())).unwrap_or_default();
         let taken = format!("{} samples at {:.0} Hz, {mode}", facts.samples, facts.achieved_rate());
@@ -96,8 +96,11 @@ impl Scene<'_> {
             .then(|| format!("{} samples not shown (terminal behind)", self.skipped));
         let losses = facts.losses.iter().map(|(loss, count)| loss.describe(count));
         let losses: Vec<_> = skipped.into_iter().chain(losses).collect();
-        let losses =
-            if losses.is_empty() { "nothing lost".dim() } else { losses.join(", ").yellow() };
+        let losses = if losses.is_empty() {
+            "nothing lost".dim()
+        } else {
+            fit(&losses.join(", "), width.saturating_sub(taken.len())).yellow()
+        };
         Line::from(vec![taken.dim(), losses])
     }
 
