@@ -1,8 +1,213 @@
-//! The `agent` command.
+//! The `agent` command: continuous CPU profiling into a folder of recordings.
 
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::ValueEnum;
+use stackglass_agent::{Agent, Config, Credentials, Export, Pyroscope, Retention};
+use stackglass_process::{Pid, Scope};
+use stackglass_sampler::native::{MachineConfig, MachineSampler};
+
+use crate::capture::flags::parse_rate;
+use crate::capture::progress::close;
+use crate::messages::{UsageError, say};
+use crate::output::FileFormat;
+
+const AUTH_VARIABLE: &str = "STACKGLASS_PYROSCOPE_AUTH";
+const DEFAULT_RETENTION: Retention = Retention { bytes: Some(1_000_000_000), age: None };
+const SHORTEST_WINDOW: Duration = Duration::from_millis(100);
+/// Caches are emptied this often even in a longer window.
+const LONGEST_CACHING: Duration = Duration::from_secs(60);
+/// In microseconds. Each sample copies a stack and wakes the agent.
+const SHORTEST_INTERVAL: u32 = 1000;
+
+/// Profile the CPU time of every process, continuously, into a folder (Linux)
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// The folder for the recordings, one for each window
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Watch only this process and its descendants, present and future
+    #[arg(long, conflicts_with = "cgroup")]
+    pid: Option<Pid>,
+    /// Watch only this control group, such as /sys/fs/cgroup/system.slice
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+    /// Samples for each second of CPU time; at most 1khz
+    #[arg(short = 'r', long = "sampling-rate", alias = "rate", value_name = "RATE")]
+    #[arg(default_value = "19", value_parser = parse_rate)]
+    interval: NonZeroU32,
+    /// Stop after this long, such as 90, 30m or 2h [default: when told to]
+    #[arg(short, long, value_name = "TIME", value_parser = parse_time)]
+    duration: Option<Duration>,
+    /// The length of each recording
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_time)]
+    window: Duration,
+    /// Delete the oldest windows beyond a size, such as 500MB, or an age, such as 7d. Give it twice
+    /// for both [default: 1GB]
+    #[arg(long, value_name = "LIMIT", value_parser = parse_limit)]
+    retain: Vec<Retention>,
+    /// Also write each window in this format, and link `latest.*` to the newest. May be repeated
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    export: Vec<FileFormat>,
+    /// Serve /debug/pprof/profile and /metrics. A port alone is on 127.0.0.1
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    listen: Option<SocketAddr>,
+    /// Describe the profiles. `service_name` names the service in Pyroscope. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    label: Vec<(String, String)>,
+    /// Push each window to this Grafana Pyroscope server
+    #[arg(long, value_name = "URL")]
+    pyroscope: Option<String>,
+    /// The tenant to push as
+    #[arg(long, value_name = "ID", requires = "pyroscope")]
+    pyroscope_tenant: Option<String>,
+    /// A file with user:password, or a bearer token [default: $STACKGLASS_PYROSCOPE_AUTH]
+    #[arg(long, value_name = "PATH", requires = "pyroscope")]
+    pyroscope_auth_file: Option<PathBuf>,
+}
 
-pub(crate) fn execute(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`agent` is not built yet")
+pub(crate) fn execute(args: Args) -> Result<ExitCode> {
+    let (sampling, config) = args.split()?;
+    let host = stackglass_sampler::host();
+    host.catch_interrupts();
+    let mut sampler = MachineSampler::open(host, sampling)?;
+    let folder = config.folder.clone();
+    let agent = Agent::start(config)?;
+    sampler.caveats().iter().for_each(say);
+    if let Some(address) = agent.address() {
+        say(format_args!("listening on http://{address}"));
+    }
+    say(format_args!("recording to {}", folder.display()));
+    close(&agent.run(&mut sampler).map_err(|error| anyhow!(error))?);
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn split(self) -> Result<(MachineConfig, Config), UsageError> {
+        if self.interval.get() < SHORTEST_INTERVAL {
+            return Err(UsageError(
+                "the agent samples at up to 1khz; use `attach` for more".into(),
+            ));
+        }
+        if self.window < SHORTEST_WINDOW {
+            return Err(UsageError("--window must be at least 0.1s".into()));
+        }
+        let scope = self.pid.map(Scope::Tree).or(self.cgroup.map(Scope::Cgroup));
+        let sampling = MachineConfig {
+            scope: scope.unwrap_or(Scope::Machine),
+            interval: Duration::from_micros(self.interval.get().into()),
+            duration: self.duration,
+            shed_every: self.window.min(LONGEST_CACHING),
+        };
+        let retention = self.retain.into_iter().reduce(|earlier, later| Retention {
+            bytes: later.bytes.or(earlier.bytes),
+            age: later.age.or(earlier.age),
+        });
+        let formats = FileFormat::value_variants().iter().copied();
+        let export = |format: FileFormat| Export {
+            ending: format.ending(),
+            convert: Box::new(move |from, to| {
+                Ok(format.convert(from, to).map_err(|e| format!("{e:#}"))?)
+            }),
+        };
+        let from_environment = std::env::var(AUTH_VARIABLE).ok().filter(|text| !text.is_empty());
+        let file = self.pyroscope_auth_file.map(Credentials::File);
+        let credentials = file.or(from_environment.map(Credentials::Text));
+        let tenant = self.pyroscope_tenant;
+        let config = Config {
+            folder: self.output,
+            window: self.window,
+            retention: retention.unwrap_or(DEFAULT_RETENTION),
+            exports: formats.clone().filter(|it| self.export.contains(it)).map(export).collect(),
+            export_endings: formats.map(FileFormat::ending).collect(),
+            labels: self.label,
+            listen: self.listen,
+            pyroscope: self.pyroscope.map(|url| Pyroscope { url, tenant, credentials }),
+            notify: |line| say(line),
+        };
+        Ok((sampling, config))
+    }
+}
+
+/// A positive number, times the scale of its unit.
+fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    let scaled = units
+        .iter()
+        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    scaled.filter(|&value| value > 0.0 && value < 1e18)
+}
+
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    let units = [("", 1.0), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+    let seconds = quantity(text, &units).filter(|&seconds| seconds < 1e10);
+    seconds.map(Duration::from_secs_f64).ok_or("expected a time such as 30, 0.5s, 10m, 2h or 7d")
+}
+
+/// A unit is needed, and `m` is minutes where `M` is megabytes.
+fn parse_limit(text: &str) -> Result<Retention, &'static str> {
+    if !text.ends_with(|c: char| c.is_ascii_digit() || c == '.')
+        && let Ok(age) = parse_time(text)
+    {
+        return Ok(Retention { bytes: None, age: Some(age) });
+    }
+    let decimal = [("B", 1.0), ("K", 1e3), ("M", 1e6), ("G", 1e9), ("T", 1e12)];
+    let binary = [("KI", 10), ("MI", 20), ("GI", 30), ("TI", 40)];
+    let units = [&decimal[..], &binary.map(|(unit, bits)| (unit, 2f64.powi(bits)))].concat();
+    let text = text.to_ascii_uppercase();
+    let bytes = quantity(&text, &units).or_else(|| quantity(text.strip_suffix('B')?, &units));
+    let bytes =
+        bytes.ok_or("expected a size such as 500MB or 2GiB, or an age such as 12h or 7d")?;
+    Ok(Retention { bytes: Some(bytes as u64), age: None })
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse() {
+        return Ok(SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port));
+    }
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or("expected a port, or an address with one, such as 6060 or 0.0.0.0:6060")
+}
+
+/// The limits are those of Pyroscope's `name{key=value,key=value}`.
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    let is_word = key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
+    if !is_word || !key.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return Err("a key begins with a letter, and has only letters, digits, `_` and `.`");
+    }
+    if value.is_empty() || value.contains(|c: char| c.is_control() || "{},=".contains(c)) {
+        return Err("a value is not empty, and has no `{`, `}`, `,` or `=`");
+    }
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_is_a_size_or_an_age_by_its_unit() {
+        let parts = |text| parse_limit(text).map(|it| (it.bytes, it.age.map(|age| age.as_secs())));
+        assert_eq!(parts("5m"), Ok((None, Some(300))));
+        assert_eq!(parts("7d"), Ok((None, Some(604_800))));
+        assert_eq!(parts("5M"), Ok((Some(5_000_000), None)));
+        assert_eq!(parts("5mb"), Ok((Some(5_000_000), None)));
+        assert_eq!(parts("1.5KiB"), Ok((Some(1536), None)));
+        assert!(
+            ["5", "0s", "-1GB", "nanMB", "GB", ""].into_iter().all(|text| parts(text).is_err())
+        );
+    }
+
+    #[test]
+    fn a_port_alone_is_on_loopback() {
+        for text in ["6060", ":6060", "127.0.0.1:6060"] {
+            assert_eq!(parse_address(text).unwrap().to_string(), "127.0.0.1:6060");
+        }
+        assert_eq!(parse_address("0.0.0.0:1").unwrap().to_string(), "0.0.0.0:1");
+    }
 }

@@ -59,14 +59,7 @@ impl Driven {
             CpuEvent::Mapped { pid, is_file } => roster.code_was_mapped(pid, is_file),
             CpuEvent::Lost(count) => {
                 output.facts.losses.add(Loss::KernelDropped, count);
-                // News of an `exec` or an exit may be among what was lost.
-                roster
-                    .open
-                    .keys()
-                    .copied()
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .for_each(|pid| roster.forget(pid));
+                roster.distrust();
             }
             _ => {}
         });

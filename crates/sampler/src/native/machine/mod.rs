@@ -39,11 +39,11 @@ struct Output {
 }
 
 impl Output {
-    /// Adds a sample that stands for some intervals, at the time that the facts have reached.
+    /// Adds a sample that stands for some intervals, in the last microsecond of the facts.
     fn add(&mut self, thread: ThreadId, stack: StackId, status: Status, intervals: u64) {
         self.facts.samples += 1;
         self.samples.push(Sample {
-            time: self.facts.duration,
+            time: self.facts.duration - 1,
             weight: (self.facts.interval * intervals).try_into().unwrap_or(u32::MAX),
             thread,
             stack,
@@ -129,7 +129,7 @@ impl MachineSampler {
     fn advance(&mut self) -> Duration {
         let elapsed = self.elapsed().min(self.config.duration.unwrap_or(Duration::MAX));
         let facts = &mut self.output.facts;
-        facts.duration = elapsed.as_micros() as u64;
+        facts.duration = (elapsed.as_micros() as u64).max(1);
         facts.ticks = facts.duration / facts.interval;
         elapsed
     }
@@ -182,8 +182,6 @@ impl Source for MachineSampler {
             Method::Polled(polled) => polled.has_ended(),
         };
         self.has_ended = is_empty || now >= limit || self.roster.host.interrupted();
-        // The facts end after the last sample, so that it falls inside a window.
-        self.output.facts.duration += u64::from(self.has_ended);
         let Output { tables, samples, facts } = &self.output;
         Ok(Some(Batch { tables, samples, facts }))
     }

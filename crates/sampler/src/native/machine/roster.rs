@@ -127,6 +127,16 @@ impl Roster {
         self.names.remove(&pid);
     }
 
+    /// For when news of an `exec`, an exit or a mapping may have been lost.
+    pub(super) fn distrust(&mut self) {
+        let has_changed = |open: &Open| open.process.has_exited() || open.process.has_execed();
+        for (pid, _) in self.open.extract_if(|_, open| has_changed(open)) {
+            self.unwinder.forget(pid);
+            self.names.remove(&pid);
+        }
+        self.unwinder.distrust();
+    }
+
     /// A child goes by its parent's name until it is seen for itself.
     pub(super) fn forked(&mut self, pid: Pid, parent: Pid) {
         self.forget(pid);

@@ -1,0 +1,77 @@
+//! A stretch of the stream, seen as a recording of its own.
+
+use std::io;
+
+use stackglass_collectors::{Profile, export};
+use stackglass_model::{Batch, Facts, Losses, Sample, Sink, StreamError};
+
+const PROFILE_BYTES: usize = 4 << 20;
+
+pub(crate) struct Period {
+    /// In the time of the source.
+    pub(crate) start: u64,
+    /// Dated, and counted, from `start`.
+    pub(crate) facts: Facts,
+    /// The source's totals when they were last added to `facts`.
+    seen_ticks: u64,
+    seen_losses: Losses,
+    samples: Vec<Sample>,
+}
+
+impl Period {
+    /// What `source` has counted so far belongs to the time before.
+    pub(crate) fn new(start: u64, source: &Facts, labels: &[(String, String)]) -> Self {
+        let facts = Facts {
+            date: source.date.map(|date| date + start),
+            clock_start: source.clock_start + start,
+            labels: labels.to_vec(),
+            duration: 0,
+            ticks: 0,
+            samples: 0,
+            losses: Losses::default(),
+            ..source.clone()
+        };
+        let (seen_ticks, seen_losses) = (source.ticks, source.losses);
+        Self { start, facts, seen_ticks, seen_losses, samples: Vec::new() }
+    }
+
+    /// Lengthens the period to `end`, with the totals of `source`.
+    pub(crate) fn extend(&mut self, end: u64, source: &Facts) {
+        self.facts.duration = end.saturating_sub(self.start);
+        self.facts.ticks += source.ticks - self.seen_ticks;
+        for (loss, count) in source.losses.iter() {
+            self.facts.losses.add(loss, count - self.seen_losses.get(loss));
+        }
+        (self.seen_ticks, self.seen_losses) = (source.ticks, source.losses);
+    }
+
+    /// The part of a batch that falls in the period, which then reaches to at most `limit`.
+    pub(crate) fn take<'a>(&'a mut self, batch: &Batch<'a>, limit: u64) -> Batch<'a> {
+        let start = self.start;
+        let inside = batch.samples.iter().filter(|sample| (start..limit).contains(&sample.time));
+        self.samples.clear();
+        self.samples.extend(inside.map(|sample| Sample { time: sample.time - start, ..*sample }));
+        self.facts.samples += self.samples.len() as u64;
+        self.extend(batch.facts.duration.min(limit), batch.facts);
+        Batch { tables: batch.tables, samples: &self.samples, facts: &self.facts }
+    }
+}
+
+/// The totals of a period, to be sent as pprof.
+pub(crate) struct Summary(Box<Profile>);
+
+impl Summary {
+    pub(crate) fn new() -> Self {
+        Self(Box::new(Profile::with_budget(PROFILE_BYTES)))
+    }
+
+    pub(crate) fn add(&mut self, batch: &Batch<'_>) {
+        // Only a profile with a timeline can fail.
+        let _: Result<(), StreamError> = self.0.accept(batch);
+    }
+
+    pub(crate) fn pprof(&self, facts: &Facts) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        export::pprof(&self.0, &self.0.complete(facts), &mut bytes).map(|()| bytes)
+    }
+}

@@ -1,0 +1,168 @@
+//! Speaks Pyroscope's `POST /ingest` with a pprof body.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use ureq::http::{HeaderValue, Uri};
+use ureq::tls::{PemItem, RootCerts, TlsConfig};
+
+use super::spool::Upload;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const SERVICE_LABEL: &str = "service_name";
+const MAX_SECRET_BYTES: u64 = 16 << 10;
+/// Where Debian and Alpine, Fedora, and SUSE keep the certificates that they trust.
+const BUNDLES: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+];
+
+pub struct Pyroscope {
+    pub url: String,
+    pub tenant: Option<String>,
+    pub credentials: Option<Credentials>,
+}
+
+/// `user:password`, or a bearer token.
+pub enum Credentials {
+    Text(String),
+    /// Read at each push, so that it can be rotated.
+    File(PathBuf),
+}
+
+impl Credentials {
+    fn header(&self) -> Result<HeaderValue, String> {
+        let mut text = String::new();
+        match self {
+            Self::Text(secret) => text.push_str(secret),
+            Self::File(path) => {
+                File::open(path)
+                    .and_then(|file| file.take(MAX_SECRET_BYTES).read_to_string(&mut text))
+                    .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            }
+        }
+        let header = match text.trim() {
+            "" => return Err("the credentials are empty".into()),
+            pair if pair.contains(':') => format!("Basic {}", STANDARD.encode(pair)),
+            token => format!("Bearer {token}"),
+        };
+        header
+            .parse()
+            .map_err(|_| "the credentials must be one line: user:password, or a token".into())
+    }
+}
+
+pub(super) enum Refusal {
+    /// The same upload may be accepted later.
+    Passing(String),
+    Final(String),
+}
+
+pub(super) struct Client {
+    http: ureq::Agent,
+    ingest: String,
+    name: String,
+    tenant: Option<HeaderValue>,
+    credentials: Option<Credentials>,
+}
+
+impl Client {
+    pub(super) fn new(server: Pyroscope, labels: &[(String, String)]) -> Result<Self, String> {
+        let Pyroscope { url, tenant, credentials } = server;
+        if url.contains('@') {
+            return Err("anyone can read a password on the command line; put it in \
+                        STACKGLASS_PYROSCOPE_AUTH or --pyroscope-auth-file"
+                .into());
+        }
+        let uri = url.parse::<Uri>().ok().filter(|uri| uri.query().is_none());
+        let mut config = ureq::Agent::config_builder()
+            .timeout_global(Some(TIMEOUT))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .user_agent(concat!("stackglass/", env!("CARGO_PKG_VERSION")));
+        match uri.as_ref().and_then(Uri::scheme_str) {
+            Some("http") => {}
+            Some("https") => config = config.tls_config(tls()?),
+            _ => return Err(format!("{url} is not a server's URL, such as http://localhost:4040")),
+        }
+        credentials.as_ref().map(Credentials::header).transpose()?;
+        let tenant = tenant.map(|tenant| tenant.parse()).transpose();
+        let base = url.trim_end_matches('/').trim_end_matches("/ingest");
+        Ok(Self {
+            http: config.build().into(),
+            ingest: format!("{base}/ingest"),
+            name: series_name(labels),
+            tenant: tenant.map_err(|_| "the tenant must be one line of text")?,
+            credentials,
+        })
+    }
+
+    pub(super) fn send(&self, upload: &Upload) -> Result<(), Refusal> {
+        let mut request = self
+            .http
+            .post(&self.ingest)
+            .query("name", &self.name)
+            .query("from", upload.from.to_string())
+            .query("until", upload.until.to_string())
+            .query("format", "pprof")
+            .query("spyName", "stackglass")
+            .content_type("application/octet-stream");
+        if let Some(tenant) = &self.tenant {
+            request = request.header("X-Scope-OrgID", tenant);
+        }
+        if let Some(credentials) = &self.credentials {
+            request =
+                request.header("Authorization", credentials.header().map_err(Refusal::Passing)?);
+        }
+        let response = request.send(&upload.pprof[..]);
+        let mut response =
+            response.map_err(|error| Refusal::Passing(format!("{}: {error}", self.ingest)))?;
+        let (status, mut body) = (response.status(), Vec::new());
+        let _ = response.body_mut().as_reader().take(200).read_to_end(&mut body);
+        let reason = format!("{} said {status} {}", self.ingest, String::from_utf8_lossy(&body));
+        match status.as_u16() {
+            200..300 => Ok(()),
+            // The fault is in this profile. Any other answer may change, even one about credentials.
+            400 | 413 | 422 => Err(Refusal::Final(reason.trim_end().into())),
+            _ => Err(Refusal::Passing(reason.trim_end().into())),
+        }
+    }
+}
+
+/// `service{key=value,key=value}`.
+fn series_name(labels: &[(String, String)]) -> String {
+    let (service, others): (Vec<_>, Vec<_>) =
+        labels.iter().partition(|(key, _)| key == SERVICE_LABEL);
+    let pairs: Vec<_> = others.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    format!("{}{{{}}}", service.last().map_or("stackglass", |(_, name)| name), pairs.join(","))
+}
+
+fn tls() -> Result<TlsConfig, String> {
+    let pem = match std::env::var_os("SSL_CERT_FILE") {
+        Some(path) => fs::read(path).ok(),
+        None => BUNDLES.iter().find_map(|path| fs::read(path).ok()),
+    };
+    let roots =
+        ureq::tls::parse_pem(pem.as_deref().unwrap_or_default()).filter_map(|item| match item {
+            Ok(PemItem::Certificate(certificate)) => Some(certificate),
+            _ => None,
+        });
+    let roots: Vec<_> = roots.collect();
+    if roots.is_empty() {
+        return Err("no trusted certificates were found; install ca-certificates, or name a PEM \
+                    file in SSL_CERT_FILE"
+            .into());
+    }
+    #[allow(deprecated, reason = "its successor, for post-quantum keys, is a large C library")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    Ok(TlsConfig::builder()
+        .root_certs(RootCerts::Specific(Arc::new(roots)))
+        .unversioned_rustls_crypto_provider(provider)
+        .build())
+}

@@ -1,0 +1,67 @@
+# An example: profiles every node, and pushes to Pyroscope.
+# Build an image that holds the stackglass binary and CA certificates, and name it below. The
+# namespace must allow host PIDs and these capabilities (Pod Security level `privileged`).
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: stackglass-agent
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stackglass-agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: stackglass-agent
+    spec:
+      # The kernel gives the id 0 to processes outside the agent's PID namespace.
+      hostPID: true
+      automountServiceAccountToken: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: agent
+          image: registry.example/stackglass:0.1.0
+          command: [stackglass, agent]
+          args:
+            - --output=/profiles
+            - --retain=500MB
+            - --pyroscope=http://pyroscope:4040
+            - --label=node=$(NODE_NAME)
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: STACKGLASS_PYROSCOPE_AUTH
+              valueFrom:
+                secretKeyRef:
+                  name: stackglass
+                  key: pyroscope-auth
+                  optional: true
+          securityContext:
+            # Added capabilities take effect only for root.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG]
+            # The default AppArmor profile forbids reading processes outside that profile.
+            appArmorProfile:
+              type: Unconfined
+          resources:
+            requests:
+              cpu: 20m
+              memory: 100Mi
+            limits:
+              memory: 256Mi
+          volumeMounts:
+            - name: profiles
+              mountPath: /profiles
+      volumes:
+        - name: profiles
+          emptyDir:
+            sizeLimit: 1Gi
