@@ -131,3 +131,24 @@ fn failed_and_corrupt_reads_bring_no_panic_and_no_long_answer() {
         }
     }
 }
+
+#[test]
+fn the_tasks_of_an_idle_loop_are_not_read_again() {
+    let Some(python) = newest() else { return };
+    let target = start(&python, "tasks.py", &["chain"]);
+    settled(target.pid(), &[]);
+    let process = Watched::new(target.pid(), false);
+    let runtime = Finder::default().find(&process).unwrap();
+    let (mut inspector, mut tables) = (Inspector::new(&runtime), Tables::new());
+    let mut walker = Walker::new(runtime, Options::default());
+    let [first, second] = [(); 2].map(|()| {
+        walker.sample(&process, &mut tables).unwrap();
+        let memory = Tampered::new(&process, |_, _: &mut [u8]| Ok(()));
+        (
+            inspector.task_stacks(&memory, &walker, &mut tables, TaskMode::All).to_vec(),
+            memory.calls(),
+        )
+    });
+    assert!(tables.depth(first.0[0].stack) > 6000 && first.0 == second.0);
+    assert!(second.1 <= 1, "{} reads", second.1);
+}

@@ -12,6 +12,7 @@ mod pages;
 mod render;
 mod running;
 mod tasks;
+mod tracker;
 mod types;
 mod waits;
 
@@ -19,18 +20,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use hashbrown::HashMap;
-use stackglass_model::{Epoch, Status, Tables};
+use stackglass_model::{Status, Tables};
 use stackglass_process::{Address, Memory};
 
 use self::heap::Heap;
-use self::pages::{Pages, Plan};
-use self::running::TaskIndex;
-use self::tasks::Graph;
+use self::pages::Pages;
 pub use self::tasks::TaskStack;
+use self::tracker::Tracker;
 use self::types::Type;
 pub use self::waits::Wait;
 use crate::layout::tables::objects::Offsets;
-use crate::stack::FrameNamer;
 use crate::{Runtime, Walker};
 
 /// Classes and interpreters can be freed and their addresses reused, so what is known of them is
@@ -72,12 +71,7 @@ impl Objects {
 /// Answers questions about one process, after a [`Walker`] has sampled it.
 pub struct Inspector {
     objects: Objects,
-    index: TaskIndex,
-    namer: FrameNamer,
-    plan: Plan,
-    stacks: Vec<TaskStack>,
-    /// What `stacks` was made from: the tables, the mode and the thread states.
-    basis: (Epoch, TaskMode, Vec<Address>),
+    tracker: Tracker,
 }
 
 impl Inspector {
@@ -86,11 +80,7 @@ impl Inspector {
         let (types, questions) = Default::default();
         Self {
             objects: Objects { runtime: runtime.clone(), layout, types, questions },
-            index: TaskIndex::default(),
-            namer: FrameNamer::new(runtime),
-            plan: Plan::default(),
-            stacks: Vec::new(),
-            basis: (Epoch::default(), TaskMode::Running, Vec::new()),
+            tracker: Tracker::new(runtime),
         }
     }
 
@@ -121,10 +111,12 @@ impl Inspector {
         walker: &Walker,
         thread: usize,
     ) -> Option<String> {
-        self.age();
         self.objects.ask(memory, |heap| {
-            let tasks =
-                self.index.running(heap, walker.threads().get(thread)?, walker.frames(thread));
+            let tasks = self.tracker.index.running(
+                heap,
+                walker.threads().get(thread)?,
+                walker.frames(thread),
+            );
             let (task, frame) = tasks.last()?;
             heap.memory
                 .at_one_instant(|| heap.task_name(*task).filter(|_| heap.still_runs(*task, frame)))
@@ -140,34 +132,11 @@ impl Inspector {
         tables: &mut Tables,
         mode: TaskMode,
     ) -> &[TaskStack] {
-        self.age();
-        self.namer.refresh();
-        let threads = walker.threads();
-        let (epoch, last_mode, states) = &mut self.basis;
-        let addresses = || threads.iter().map(|thread| thread.address);
-        let reusable = (*epoch, *last_mode) == (tables.epoch(), mode)
-            && addresses().eq(states.iter().copied());
-        if !reusable {
-            self.basis = (tables.epoch(), mode, addresses().collect());
-        }
-        let changed = |index: usize| !reusable || threads[index].may_have_run;
-        self.stacks.retain(|stack| !changed(stack.thread));
         self.objects.ask(memory, |heap| {
-            heap.memory.follow(std::mem::take(&mut self.plan));
-            for (index, thread) in threads.iter().enumerate().filter(|(index, _)| changed(*index)) {
-                let running = self.index.running(heap, thread, walker.frames(index));
-                let mut graph = Graph::new(heap, &mut self.namer, tables, index);
-                self.stacks.extend(graph.running(thread.stack, &running));
-                if mode == TaskMode::All
-                    && let Some(registry) = self.index.registry(heap, thread)
-                {
-                    graph.suspended(&heap.tasks(&registry, thread.address), &mut self.stacks);
-                }
-            }
-            self.plan = heap.memory.next_plan();
+            self.tracker.update(heap, walker, tables, mode);
             Some(())
         });
-        &self.stacks
+        &self.tracker.stacks
     }
 
     /// The variables of a function's frame that are bound.
@@ -194,11 +163,5 @@ impl Inspector {
         let mut frames: Vec<_> = walker.frames(thread).map(|frame| frame.address).collect();
         frames.reverse();
         self.objects.ask(memory, |heap| heap.wait(&frames, futex))
-    }
-
-    fn age(&mut self) {
-        if self.objects.questions.get() == 0 {
-            self.index.forget_interpreters();
-        }
     }
 }

@@ -6,6 +6,7 @@
 use hashbrown::HashMap;
 use stackglass_process::Address;
 
+use super::CACHE_LIFE;
 use super::heap::Heap;
 use super::loops::Registry;
 use super::types::Kind;
@@ -19,6 +20,7 @@ const SEARCH_ALLOWANCE: usize = 500;
 pub(super) struct TaskIndex {
     /// By the interpreter's address.
     registries: HashMap<Address, Registry>,
+    uses: u32,
     /// Guesses, by the address of the coroutine's frame.
     tasks: HashMap<Address, Address>,
     /// The reads that the last search took and that are not yet paid off.
@@ -26,13 +28,13 @@ pub(super) struct TaskIndex {
 }
 
 impl TaskIndex {
-    pub(super) fn forget_interpreters(&mut self) {
-        self.registries.clear();
-    }
-
     /// `None` unless the thread is running an event loop.
     pub(super) fn registry(&mut self, heap: &Heap<'_>, thread: &ThreadSample) -> Option<Registry> {
         heap.running_loop(thread.address)?;
+        self.uses = (self.uses + 1) % CACHE_LIFE;
+        if self.uses == 0 {
+            self.registries.clear();
+        }
         let interpreter = thread.interpreter_address;
         if !self.registries.contains_key(&interpreter) {
             self.registries.insert(interpreter, heap.registry(interpreter)?);

@@ -89,7 +89,8 @@ impl<'a> Graph<'a> {
     }
 
     /// A stack for each suspended task that is not shown as the waiter of another.
-    pub(super) fn suspended(&mut self, tasks: &[Address], stacks: &mut Vec<TaskStack>) {
+    pub(super) fn suspended(&mut self, tasks: &[Address]) -> Vec<TaskStack> {
+        let mut stacks = Vec::new();
         let parent = |&task: &Address| Some(self.reading(task)?.parent.as_ref()?.0);
         let parents: HashSet<_> = tasks.iter().filter_map(parent).collect();
         let (inner, leaves): (Vec<_>, Vec<_>) = tasks.iter().partition(|it| parents.contains(*it));
@@ -109,6 +110,7 @@ impl<'a> Graph<'a> {
                 });
             }
         }
+        stacks
     }
 
     fn reading(&mut self, task: Address) -> Option<Rc<Reading>> {
