@@ -8,6 +8,7 @@ mod layout;
 mod mirror;
 mod runtime;
 mod stack;
+pub mod synthetic;
 mod text;
 mod threads;
 mod walker;

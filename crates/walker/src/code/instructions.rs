@@ -75,15 +75,23 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub(crate) fn unknown(stack_size: usize) -> Self {
+    pub(crate) fn whole_stack(role: Role, stack_size: usize) -> Self {
         let operands_end = stack_size.min(u16::MAX.into()) as u16;
-        Self { role: Role::Unknown, back: 0, first_operand: 0, operands_end }
+        Self { role, back: 0, first_operand: 0, operands_end }
     }
 
     /// The slots of the value stack that the instruction works on.
     pub(crate) fn operands(self) -> Range<usize> {
         self.first_operand.into()..self.operands_end.into()
     }
+}
+
+fn operations_of(minor: u8) -> Option<&'static [(Operation, &'static [u8])]> {
+    OPCODES.get(usize::from(minor.checked_sub(*MINORS.start())?)).copied()
+}
+
+pub(crate) fn first_opcode(minor: u8, role: Role) -> Option<u8> {
+    operations_of(minor)?.iter().find(|(operation, _)| operation.role == role)?.1.first().copied()
 }
 
 #[derive(Debug, Default)]
@@ -100,7 +108,7 @@ pub(crate) struct Analysis {
 /// from 3.11 on have no such jump, and their operands are left as the whole stack.
 pub(crate) fn analyse(minor: u8, bytecode: &[u8], stack_size: usize) -> Option<Analysis> {
     let mut operations = [None; 256];
-    for (operation, opcodes) in *OPCODES.get(usize::from(minor.checked_sub(*MINORS.start())?))? {
+    for (operation, opcodes) in operations_of(minor)? {
         opcodes.iter().for_each(|&opcode| operations[usize::from(opcode)] = Some(operation));
     }
     let (units, _) = bytecode.as_chunks::<2>();
@@ -134,7 +142,7 @@ pub(crate) fn analyse(minor: u8, bytecode: &[u8], stack_size: usize) -> Option<A
             *target = target.or(moved(before, effect.into()));
         }
 
-        let mut site = Site { role: operation.role, ..Site::unknown(stack_size) };
+        let mut site = Site::whole_stack(operation.role, stack_size);
         if let Some((before, after)) = before.zip(after) {
             site.operands_end = before;
             site.first_operand = match operation.role {

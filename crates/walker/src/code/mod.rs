@@ -4,13 +4,15 @@ mod cache;
 mod instructions;
 mod lines;
 mod names;
+#[cfg(test)]
+mod tests;
 
 use stackglass_model::Location;
 use stackglass_process::{Address, Memory, Span};
 
 pub(crate) use self::cache::Codes;
-use self::instructions::{Analysis, analyse};
-pub(crate) use self::instructions::{Jump, Operation, Role, Site, op};
+use self::instructions::Analysis;
+pub(crate) use self::instructions::{Jump, Operation, Role, Site, analyse, first_opcode, op};
 pub(crate) use self::lines::LineFormat;
 pub(crate) use self::names::Names;
 use crate::fields::Fields;
@@ -21,6 +23,9 @@ const MAX_NAME: usize = 16 << 10;
 const MAX_TABLE: usize = 8 << 20;
 const MAX_SLOTS: usize = 1 << 20;
 const MAX_WITNESS: usize = 512;
+
+/// The position, before 3.11, of a frame that has not run its first instruction.
+pub(crate) const BEFORE_START: usize = u32::MAX as usize;
 
 /// `CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR`.
 const ASYNC_FLAGS: u32 = 0x80 | 0x100 | 0x200;
@@ -208,7 +213,8 @@ impl Code {
 
     #[inline]
     pub(crate) fn site(&self, unit: usize) -> Site {
-        self.sites.get(unit).copied().unwrap_or(Site::unknown(self.header.stack_size))
+        let role = if unit == BEFORE_START { Role::Inert } else { Role::Unknown };
+        self.sites.get(unit).copied().unwrap_or(Site::whole_stack(role, self.header.stack_size))
     }
 
     /// Whether a function's frame at this unit is still being set up. The interpreter hides those.
@@ -250,6 +256,9 @@ impl Code {
     }
 
     fn location(&self, format: LineFormat, unit: usize) -> Location {
-        format.locate(&self.lines, self.header.first_line, unit)
+        match unit {
+            BEFORE_START => Location::line(self.header.first_line.max(-1)),
+            _ => format.locate(&self.lines, self.header.first_line, unit),
+        }
     }
 }

@@ -62,6 +62,14 @@ macro_rules! offsets {
                     },)*
                 })
             }
+
+            /// The position and the value of each entry that a build's `_Py_DebugOffsets` has.
+            #[allow(dead_code, reason = "only the table of frames is laid out in fake memory")]
+            pub(crate) fn publications(build: $crate::layout::Build) -> Vec<(usize, u64)> {
+                let rows = [$(([$($position[build.column],)? NO][0], $cells[build.column])),*];
+                let rows = rows.into_iter().filter(|&(position, _)| position != NO);
+                rows.map(|(position, value): (u32, u32)| (position as usize, value.into())).collect()
+            }
         }
     };
 }

@@ -57,15 +57,16 @@ impl Walk<'_, '_> {
 
         let call = Call { caller: code.serial, unit, callee: called.serial };
         let history = &mut self.shared.history;
-        let on_data_stack = self.chunk.contains(&caller.address);
-        if on_data_stack && self.chunk.contains(&callee.address) && !self.torn {
-            return history.is_usual(call);
-        }
+
         let format = LineFormat::of(self.layout.build.version.minor);
         let is_named = history.is_named(call, || {
             code.names_on_line(format, unit, called)
                 || (role == Role::Call && called.is_constructor())
         });
+        let on_data_stack = self.chunk.contains(&caller.address);
+        if on_data_stack && self.chunk.contains(&callee.address) && !self.torn {
+            return history.is_usual(call, is_named);
+        }
         // A generator's address is soon reused, and the line that makes one need not run it.
         let evidence = match (is_operand, is_named) {
             (true, named) if named || !is_generator => Evidence::Strong,
@@ -74,7 +75,7 @@ impl Walk<'_, '_> {
             (false, _) => Evidence::None,
         };
         let fits = history.is_enough(call, evidence, || code.mentions(called).next().is_some())
-            && history.is_usual(call);
+            && history.is_usual(call, is_named);
         if fits && !on_data_stack {
             history.sight(caller, Some(callee));
         }

@@ -6,7 +6,7 @@ use stackglass_model::StackId;
 use stackglass_process::Address;
 
 use super::Walk;
-use crate::code::{Code, Marks, Role, Site};
+use crate::code::{BEFORE_START, Code, Marks, Role, Site};
 use crate::fields::Fields;
 use crate::layout::Layout;
 
@@ -113,6 +113,7 @@ impl Frame {
     /// The address of the code unit that it is executing.
     pub(super) fn instruction(&self, layout: &Layout) -> Address {
         match self.code.as_ref().zip(self.unit) {
+            Some((code, BEFORE_START)) => code.bytecode,
             Some((code, unit)) if !layout.since(11) => code.bytecode + 2 * unit,
             _ => Address(self.key.instruction),
         }
@@ -201,9 +202,12 @@ impl Walk<'_, '_> {
             self.shared.codes.get(self.reader, mirror, self.layout, frame.key.code).cloned();
         let Some(code) = &frame.code else { return };
         let unit = match self.layout.build.version.minor {
-            // Before its first instruction a frame is at -1, and on its first line.
-            ..=9 => Some((frame.key.instruction as i64).max(0) / 2),
-            10 => Some((frame.key.instruction as i64).max(0)),
+            ..=10 if frame.key.instruction as i64 == -1 => {
+                frame.unit = Some(BEFORE_START);
+                return;
+            }
+            ..=9 => Some(frame.key.instruction as i64 >> 1),
+            10 => Some(frame.key.instruction as i64),
             _ => self
                 .bytecode_of(frame, code)
                 .map(|start| frame.key.instruction.wrapping_sub(start.0) as i64 >> 1),

@@ -57,15 +57,39 @@ impl Expectation {
     }
 }
 
+/// Counts the observations of a site or of a callee.
+#[derive(Clone, Copy, Debug, Default)]
+struct Clock {
+    now: u32,
+    /// When the caller's line last named the callee.
+    named_at: Option<u32>,
+}
+
+impl Clock {
+    fn tick(&mut self, is_named: bool) -> u32 {
+        self.now = self.now.wrapping_add(1);
+        self.named_at = is_named.then_some(self.now).or(self.named_at);
+        self.now
+    }
+
+    fn since(self, then: u32) -> u32 {
+        self.now.wrapping_sub(then)
+    }
+
+    fn goes_by_name(self) -> bool {
+        self.named_at.is_some_and(|then| self.since(then) < USUAL_WITHIN)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 struct Site {
-    observations: u32,
+    clock: Clock,
     expected: Expectation,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Seen {
-    /// The counts of observations of its site and of its callee, when it was last one of them.
+    /// The clocks of its site and of its callee, when it was last observed.
     at: (u32, u32),
     is_named: Option<bool>,
 }
@@ -88,11 +112,11 @@ struct Pair {
 #[derive(Debug, Default)]
 pub(super) struct History {
     sites: HashMap<(u64, usize), Site>,
-    callees: HashMap<u64, u32>,
+    callees: HashMap<u64, Clock>,
     calls: HashMap<Call, Seen>,
     pairs: HashMap<(u64, u64), Pair>,
     /// This walk's calls, held back so that one checked twice does not vouch for itself.
-    pending: Vec<Call>,
+    pending: Vec<(Call, bool)>,
 }
 
 fn pair(caller: &Frame, callee: Option<&Frame>) -> Option<(u64, u64)> {
@@ -123,18 +147,19 @@ impl History {
     }
 
     /// A torn copy joins a site that usually calls something else to a callee that is usually
-    /// called from elsewhere.
-    pub(super) fn is_usual(&mut self, call: Call) -> bool {
-        if self.pending.len() < MAX_PENDING && !self.pending.contains(&call) {
-            self.pending.push(call);
+    /// called from elsewhere. If both usually go by a name and this call has none, it is torn
+    /// however often it is seen.
+    pub(super) fn is_usual(&mut self, call: Call, is_named: bool) -> bool {
+        if self.pending.len() < MAX_PENDING && !self.pending.contains(&(call, is_named)) {
+            self.pending.push((call, is_named));
         }
         let (site_then, callee_then) = self.calls.get(&call).map_or((0, 0), |seen| seen.at);
-        let is_recent = |now: Option<u32>, then| now.unwrap_or(0).wrapping_sub(then) < USUAL_WITHIN;
-        is_recent(self.callees.get(&call.callee).copied(), callee_then)
-            || is_recent(
-                self.sites.get(&(call.caller, call.unit)).map(|site| site.observations),
-                site_then,
-            )
+        let site =
+            self.sites.get(&(call.caller, call.unit)).map(|site| site.clock).unwrap_or_default();
+        let callee = self.callees.get(&call.callee).copied().unwrap_or_default();
+        let lacks_name = !is_named && site.goes_by_name() && callee.goes_by_name();
+        !lacks_name
+            && (site.since(site_then) < USUAL_WITHIN || callee.since(callee_then) < USUAL_WITHIN)
     }
 
     pub(super) fn is_named(&mut self, call: Call, find_out: impl FnOnce() -> bool) -> bool {
@@ -149,11 +174,10 @@ impl History {
             self.calls.clear();
             self.pairs.clear();
         }
-        for call in self.pending.drain(..) {
-            let site = &mut self.sites.entry((call.caller, call.unit)).or_default().observations;
-            let callee = self.callees.entry(call.callee).or_default();
-            (*site, *callee) = (site.wrapping_add(1), callee.wrapping_add(1));
-            self.calls.entry(call).or_default().at = (*site, *callee);
+        for (call, is_named) in self.pending.drain(..) {
+            let site = self.sites.entry((call.caller, call.unit)).or_default().clock.tick(is_named);
+            let callee = self.callees.entry(call.callee).or_default().tick(is_named);
+            self.calls.entry(call).or_default().at = (site, callee);
         }
     }
 

@@ -1,0 +1,213 @@
+//! Compares the walker with real interpreters.
+
+#![cfg(target_os = "linux")]
+
+use std::collections::HashMap;
+use std::fs;
+use std::time::Duration;
+
+use serde::Deserialize;
+use stackglass_model::{Loss, MAX_DEPTH, StackId, Status, Tables};
+use stackglass_process::fake::Tampered;
+use stackglass_process::{Process, ThreadState};
+use stackglass_process_linux::LinuxProcess;
+use stackglass_testkit::{Python, Target, pythons, testdata, wait_until};
+use stackglass_walker::discover::Finder;
+use stackglass_walker::{Options, ThreadSample, Walker};
+
+use crate::{Frames, frames_of};
+
+struct Probe {
+    target: Target,
+    process: LinuxProcess,
+    walker: Walker,
+    tables: Tables,
+}
+
+impl Probe {
+    fn new(target: Target) -> Self {
+        let process = LinuxProcess::open(target.pid()).unwrap();
+        let runtime =
+            wait_until("the interpreter has started", || Finder::default().find(&process).ok());
+        Self {
+            target,
+            process,
+            walker: Walker::new(runtime, Options::default()),
+            tables: Tables::new(),
+        }
+    }
+
+    fn sample(&mut self) -> &[ThreadSample] {
+        wait_until("the threads can be listed", || {
+            self.walker.sample(&self.process, &mut self.tables).ok()
+        });
+        self.walker.threads()
+    }
+
+    fn wait_for_a_read_of_stdin(&mut self) {
+        wait_until("a thread reads stdin", || {
+            let threads = self.process.threads().unwrap();
+            let mut states = threads.into_iter().map(|thread| self.process.thread_state(thread));
+            states.find(|state| matches!(state, ThreadState::Blocked { descriptor: Some(0), .. }))
+        });
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Scene {
+    thread: u64,
+    frames: Frames,
+    exception: bool,
+    in_step: bool,
+    collecting: bool,
+    truncated: bool,
+}
+
+impl Scene {
+    fn check(&self, build: &str, thread: &ThreadSample, tables: &Tables) {
+        let mut frames = frames_of(tables, thread.stack);
+        let context = format!("{build} in {:?}", self.frames.get(1).map(|frame| &frame.1));
+        let collector = frames.iter().position(|frame| frame.1 == "<GC>");
+        assert!(self.collecting || collector.is_none(), "{context}");
+        if let Some(index) = collector {
+            frames.remove(index);
+            assert!(frames[index].1.ends_with("__del__"), "{context}");
+        }
+        if self.truncated {
+            assert_eq!(frames.remove(0).1, "<truncated>", "{context}");
+            assert!(frames == self.frames[self.frames.len() - MAX_DEPTH..], "{context}");
+        } else {
+            assert_eq!(frames, self.frames, "{context}");
+        }
+        assert_eq!(thread.loss, self.truncated.then_some(Loss::TruncatedStack), "{context}");
+        assert_eq!(thread.status.contains(Status::HAS_EXCEPTION), self.exception, "{context}");
+        assert_eq!(thread.status.contains(Status::IN_STEP), self.in_step, "{context}");
+    }
+}
+
+#[test]
+fn files_names_and_lines_are_the_interpreters_own() {
+    for python in pythons(8) {
+        let mut probe =
+            Probe::new(Target::spawn(python.command().arg(testdata("programs/walker/scenes.py"))));
+        let mut scenes = 0;
+        loop {
+            let line = probe.target.read_line();
+            if line == "end" {
+                break;
+            }
+            let scene: Scene = serde_json::from_str(&line).unwrap();
+            probe.wait_for_a_read_of_stdin();
+            for paused in [false, false, true] {
+                let Probe { walker, process, tables, .. } = &mut probe;
+                if paused {
+                    walker.sample_paused(process, tables)
+                } else {
+                    walker.sample(process, tables)
+                }
+                .unwrap();
+                let mut threads =
+                    walker.threads().iter().filter(|thread| thread.stack != StackId::EMPTY);
+                scene.check(
+                    python.build,
+                    threads.find(|thread| thread.handle == scene.thread).unwrap(),
+                    tables,
+                );
+            }
+            probe.target.write_line("");
+            scenes += 1;
+        }
+        assert!(scenes > 30, "{}: {scenes} scenes", python.build);
+    }
+}
+
+/// Counts the reads and the bytes of a hundred ticks, and checks that they allocate nothing.
+fn cost_of_ticks(python: &Python, workload: &str, threads: usize) -> (usize, usize) {
+    let mut probe = Probe::new(Target::workload(python, workload));
+    wait_until("every thread has reached its loop", || {
+        let stacks: Vec<StackId> = probe.sample().iter().map(|thread| thread.stack).collect();
+        let loops = |&stack: &StackId| {
+            frames_of(&probe.tables, stack).iter().any(|frame| frame.1.ends_with("_forever"))
+        };
+        (stacks.len() == threads && stacks.iter().all(loops)).then_some(())
+    });
+    // Stopped, it shows the same stack each time however the machine schedules it.
+    let all = probe.process.threads().unwrap();
+    probe.process.pause(&all, Duration::from_secs(30)).unwrap();
+    for _ in 0..100 {
+        probe.sample();
+    }
+
+    let mut bytes = 0;
+    let memory = Tampered::new(&probe.process, |_, read: &mut [u8]| {
+        bytes += read.len();
+        Ok(())
+    });
+    let allocations = allocation_counter::measure(|| {
+        (0..100).for_each(|_| probe.walker.sample(&memory, &mut probe.tables).unwrap());
+    });
+    assert_eq!(allocations.count_total, 0, "{} {workload}", python.build);
+    (memory.calls(), bytes)
+}
+
+#[test]
+fn an_ordinary_tick_is_one_read_and_no_allocation() {
+    for python in pythons(8) {
+        assert_eq!(cost_of_ticks(&python, "sleeper", 1).0, 100, "{}", python.build);
+        let (reads, one_thread) = cost_of_ticks(&python, "deep", 1);
+        assert_eq!(reads, 100, "{}", python.build);
+        if !python.free_threaded {
+            let (reads, many_threads) = cost_of_ticks(&python, "threads", 65);
+            assert_eq!(reads, 100, "{}", python.build);
+            assert!(many_threads < 2 * one_thread, "{}: sleeping threads were read", python.build);
+        }
+    }
+}
+
+/// Applies the two rules that `races.py` states.
+fn is_possible(source: &[&str], frames: &Frames) -> bool {
+    let short = |name: &str| name.rsplit('.').next().unwrap().to_owned();
+    let has = |colour: &str| frames.iter().any(|frame| short(&frame.1).starts_with(colour));
+    let mut calls = frames.windows(2).skip(1);
+    frames[0].1 == "<module>"
+        && !(has("red") && has("blue"))
+        && calls.all(|call| source[call[0].2 as usize - 1].contains(&short(&call[1].1)))
+}
+
+#[test]
+fn calls_that_race_with_the_reader_give_stacks_that_existed() {
+    const SAMPLES: usize = 2000;
+    let path = testdata("workloads/races.py");
+    let source = fs::read_to_string(&path).unwrap();
+    let source: Vec<&str> = source.lines().collect();
+    for python in pythons(8) {
+        for program in ["unequal", "shared_middle", "callbacks", "pipeline", "short_generators"] {
+            let mut probe = Probe::new(Target::ready(python.command().arg(&path).arg(program)));
+            // Only changes count, so that time in which the target is not scheduled proves nothing.
+            let (mut counts, mut last) = (HashMap::<StackId, usize>::new(), StackId::EMPTY);
+            let mut changes = 0;
+            wait_until("the stack has changed often enough", || {
+                for _ in 0..SAMPLES {
+                    let stack = probe.sample()[0].stack;
+                    if std::mem::replace(&mut last, stack) != stack {
+                        *counts.entry(stack).or_default() += 1;
+                        changes += 1;
+                    }
+                }
+                (changes >= SAMPLES).then_some(())
+            });
+            counts.retain(|&stack, _| !is_possible(&source, &frames_of(&probe.tables, stack)));
+            let impossible: usize = counts.values().sum();
+            let worst = counts
+                .iter()
+                .max_by_key(|(_, count)| **count)
+                .map(|(&stack, _)| frames_of(&probe.tables, stack));
+            assert!(
+                impossible * 50 <= changes,
+                "{} {program}: {impossible} of {changes}, such as {worst:?}",
+                python.build
+            );
+        }
+    }
+}
