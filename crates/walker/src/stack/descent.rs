@@ -10,11 +10,10 @@ use super::frame::{Frame, Key, Kind};
 use super::{Base, Walk};
 use crate::code::Role;
 
-/// How often one caller is read again.
-const MAX_REDRAWS: usize = 10;
-
-/// A link that looks wrong, but is the same in this many more reads, is real.
-const STEADY_READS: usize = 4;
+/// How often one caller is read again. A link that looks wrong, but is the same every time, is real.
+///
+/// A few times would not do: each read stalls the target, which can put a tight loop in step with it.
+const MAX_REDRAWS: usize = 12;
 
 /// How far below the top of the unchanged frames the walk looks to join them.
 const JOIN_WINDOW: usize = 8;
@@ -223,7 +222,7 @@ impl Walk<'_, '_> {
 
     /// Reads a link again until it fits or proves steady.
     fn insist(&mut self, address: Address, mut link: Link, above: &mut [Frame]) -> Option<Link> {
-        let mut steady = 0;
+        let mut steady = true;
         let on_data_stack = above.iter().rev().any(|frame| self.chunk.contains(&frame.address));
         for _ in 0..MAX_REDRAWS {
             let before = link.signature();
@@ -241,15 +240,15 @@ impl Walk<'_, '_> {
             };
             let dead = above.is_empty()
                 && matches!(&link, Link::Frame(frame) if !frame.live || stray(frame));
-            let still = !dead
+            steady = steady
+                && !dead
                 && link.signature() == before
                 && above.last().is_none_or(|callee| self.is_still_called(callee));
-            steady = if still { steady + 1 } else { 0 };
-            if self.fits(&mut link, above, !still) || steady == STEADY_READS {
+            if self.fits(&mut link, above, !steady) {
                 return Some(link);
             }
         }
-        None
+        steady.then_some(link)
     }
 
     fn is_still_called(&mut self, callee: &Frame) -> bool {

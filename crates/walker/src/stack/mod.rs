@@ -32,7 +32,7 @@ use crate::threads::ThreadState;
 const MAX_ATTEMPTS: usize = 5;
 
 /// How often memory is read again in one attempt, and how often a hasty walk drops frames.
-const MAX_REDRAWS: usize = 48;
+const MAX_REDRAWS: usize = 96;
 const MAX_CUTS: usize = 16;
 
 /// How much of the data stack is copied beyond its top, for calls made during the read.
