@@ -1,6 +1,7 @@
 """Holds a local of each common type, and prints how each should be rendered."""
 
 import collections
+import datetime
 import json
 import sys
 
@@ -39,6 +40,9 @@ def plain(argument):
         mapping, by_number = {"a": 1, "gone": 0, "b": 2}, {1: "x"}
         del mapping["gone"]
         error, builtin_type = ValueError("bad", 3), int
+        queue = collections.deque(range(35))
+        for _ in range(29):  # What is left lies in two blocks.
+            queue.popleft()
         free = argument
         print(json.dumps({name: repr(value) for name, value in locals().items()}))
         special()
@@ -54,6 +58,7 @@ def special():
     with_dict = Point()
     vars(with_dict)["extra"] = 3
     counter = collections.Counter("aa")
+    day, moment = datetime.date(2024, 2, 29), datetime.datetime(2024, 2, 29, 23, 5, 9)
     impostor = type("list", (), {})()
     function, method, builtin, module = plain, point.move, len, json
     unbound = None

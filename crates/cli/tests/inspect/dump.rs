@@ -64,7 +64,7 @@ fn odd_source_files_stay_text() {
     let Some(python) = newest() else { return };
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
-    let cases: [(&str, Option<&[u8]>, Option<&str>); 7] = [
+    let cases: [(_, Option<&[u8]>, _); 7] = [
         ("latin", Some(b"# coding: latin-1\n'\xe9'\n"), Some("'é'")),
         ("bom-crlf", Some(b"\xef\xbb\xbfa\r\n  b\r\n"), Some("b")),
         ("escape\x1b[2J", Some(b"a\n\x1b[2Jb\n"), Some("\x1b[2Jb")),

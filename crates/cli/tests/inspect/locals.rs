@@ -36,6 +36,8 @@ fn values_read_as_repr_gives_them_and_stay_short() {
             ("builtin", "<built-in len>"),
             ("counter", "Counter({'a': 2})"),
             ("cycle", "[[[[...]]]]"),
+            ("day", "<date 2024-02-29>"),
+            ("moment", "<datetime 2024-02-29 23:05:09>"),
             ("function", "<function plain>"),
             ("hostile", "<Hostile>"),
             ("huge", "<int of about 3030 bits>"),

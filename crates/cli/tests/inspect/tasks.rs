@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use stackglass_testkit::{Python, python, pythons, tool, wait_until};
+use stackglass_testkit::{Collapsed, Python, python, pythons, tool, wait_until};
 
 use crate::support::*;
 
@@ -131,4 +131,38 @@ fn profiles_put_work_under_its_own_task() {
             }
         }
     }
+}
+
+#[test]
+fn tasks_survive_a_recording() {
+    let Some(python) = newest() else { return };
+    let target = start(&python, "tasks.py", &["graph"]);
+    settled(target.pid(), &[]);
+    let folder = tempfile::tempdir().unwrap();
+    let (recording, export) = (folder.path().join("tasks.bin"), folder.path().join("tasks.txt"));
+    let replayed = wait_until("a tick has been recorded", || {
+        let mut attach = stackglass();
+        attach.args([
+            "attach",
+            "--async-aware",
+            "--async-mode",
+            "all",
+            "-d",
+            "0.1",
+            "--binary",
+            "-o",
+        ]);
+        run(attach.arg(&recording).arg(target.pid().to_string()));
+        run(stackglass().args(["replay", "--collapsed", "-o"]).arg(&export).arg(&recording));
+        Some(Collapsed::parse(&std::fs::read_to_string(&export).ok()?)).filter(|it| it.total() > 0)
+    });
+    let stacks = |profile: Collapsed| {
+        let mut stacks: Vec<_> = profile.stacks.into_iter().map(|stack| stack.frames).collect();
+        stacks.sort_by_key(|frames| format!("{frames:?}"));
+        stacks.dedup();
+        stacks
+    };
+    assert!(replayed.count_in("group-leaf") > 0 && replayed.count_in("runner") > 0);
+    let live = profile(target.pid(), &["--async-aware", "--async-mode", "all"], 1);
+    assert_eq!(stacks(replayed), stacks(live));
 }

@@ -14,6 +14,7 @@ use crate::text::read_string;
 
 /// The most slots that are read of one container.
 pub(super) const MAX_ITEMS: usize = 1 << 20;
+const DEQUE_BLOCK: usize = 64;
 /// The most characters that are read of a name.
 const MAX_NAME: usize = 1000;
 
@@ -99,6 +100,17 @@ impl Heap<'_> {
             Some(high << 30 | i128::from(digit & 0x3fff_ffff))
         })?;
         Some(if negative { -magnitude } else { magnitude })
+    }
+
+    /// The items of a `collections.deque`, which lie in linked blocks.
+    pub(super) fn deque_items(&self, object: Address) -> Option<impl Iterator<Item = Address>> {
+        // After its size it has its first block, its last, and the index of its first item.
+        let first = self.word(object, self.layout.header + 24)? as usize % DEQUE_BLOCK;
+        // A block has a link on each side of its items.
+        let next = |&block: &Address| self.pointer(block, 8 + 8 * DEQUE_BLOCK);
+        let blocks = std::iter::successors(self.field(object, 1), next);
+        let slots = blocks.flat_map(|block| (1..=DEQUE_BLOCK).map(move |index| block + 8 * index));
+        Some(slots.skip(first).take(self.size(object)?).map_while(|slot| self.pointer(slot, 0)))
     }
 
     /// The items of a tuple, a list or a set, and nothing for any other object.

@@ -90,13 +90,12 @@ impl Inspector {
             let (mut by_interpreter, mut names) = (HashMap::new(), Vec::new());
             for thread in walker.threads() {
                 let known = by_interpreter.entry(thread.interpreter_address);
-                let name = match known.or_insert_with_key(|&it| heap.thread_names(it)) {
-                    Some(known) => known.get(&thread.handle).cloned(),
-                    // That is what `threading` will call it, once it is imported.
-                    None => {
-                        thread.status.contains(Status::MAIN_THREAD).then(|| "MainThread".into())
-                    }
-                };
+                let known =
+                    known.or_insert_with_key(|&it| heap.thread_names(it).unwrap_or_default());
+                // That is what `threading` will call it, once it is imported.
+                let main =
+                    || thread.status.contains(Status::MAIN_THREAD).then(|| "MainThread".into());
+                let name = known.get(&thread.handle).cloned().or_else(main);
                 names.extend(name.map(|name| (thread.address, name)));
             }
             Some(names)

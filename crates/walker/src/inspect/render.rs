@@ -57,6 +57,7 @@ impl Writer<'_> {
                 Some(function) => format!("<method {function}>"),
                 None => "<method>".to_owned(),
             },
+            Kind::Date | Kind::DateTime => format!("<{name} {}>", date(heap, object, class.kind)?),
             Kind::Exception => {
                 self.text.push_str(name);
                 let arguments = heap.items(heap.pointer(object, layout.exception_args)?);
@@ -65,7 +66,7 @@ impl Writer<'_> {
             }
             kind if is_data(kind) => {
                 let plain = class.address == class.base
-                    && !matches!(name, "bytearray" | "frozenset" | "frozendict")
+                    && !matches!(name, "bytearray" | "frozenset" | "frozendict" | "deque")
                     && (kind != Kind::Set || heap.items(object).next().is_some());
                 if !plain {
                     write!(self.text, "{name}(").ok()?;
@@ -116,6 +117,7 @@ impl Writer<'_> {
                 self.list(["(", close], heap.items(object), depth, Self::value);
             }
             Kind::List => self.list(["[", "]"], heap.items(object), depth, Self::value),
+            Kind::Deque => self.list(["[", "]"], heap.deque_items(object)?, depth, Self::value),
             Kind::Set if heap.items(object).next().is_none() => {}
             Kind::Set => self.list(["{", "}"], heap.items(object), depth, Self::value),
             _ => {
@@ -180,8 +182,23 @@ impl Writer<'_> {
 }
 
 fn is_data(kind: Kind) -> bool {
-    use Kind::{ByteArray, Bytes, Complex, Dict, Float, Int, List, Set, Str, Tuple};
-    matches!(kind, Int | Float | Complex | Str | Bytes | ByteArray | Tuple | List | Set | Dict)
+    use Kind::{ByteArray, Bytes, Complex, Deque, Dict, Float, Int, List, Set, Str, Tuple};
+    matches!(
+        kind,
+        Int | Float | Complex | Str | Bytes | ByteArray | Tuple | List | Deque | Set | Dict
+    )
+}
+
+/// Without its fraction of a second and its time zone.
+fn date(heap: &Heap<'_>, object: Address, kind: Kind) -> Option<String> {
+    // The fields follow a hash and a flag.
+    let field = |index: usize| heap.byte(object, heap.layout.header + 9 + index);
+    let year = u16::from_be_bytes([field(0)?, field(1)?]);
+    let day = format!("{year:04}-{:02}-{:02}", field(2)?, field(3)?);
+    match kind {
+        Kind::Date => Some(day),
+        _ => Some(format!("{day} {:02}:{:02}:{:02}", field(4)?, field(5)?, field(6)?)),
+    }
 }
 
 fn function_name(heap: &Heap<'_>, function: Address) -> Option<String> {

@@ -1,5 +1,7 @@
 //! The frames of a dump, with their source lines.
 
+use std::io::{Read, SeekFrom};
+
 use stackglass_collectors::{Sources, opcode};
 use stackglass_model::{FrameId, FrameKind, PythonVersion, StackId, Tables};
 use stackglass_process::Process;
@@ -51,7 +53,7 @@ impl Catalog {
             let line = Some(frame.location.line).filter(|&line| line > 0);
             let source = file.zip(line).filter(|_| frame.kind == FrameKind::Python).and_then(
                 |(file, line)| {
-                    sources.load(file, || process.open_file(file).ok());
+                    sources.load(file, || open(process, file));
                     sources.line(file, line).filter(|text| !text.is_empty()).map(shorten)
                 },
             );
@@ -73,6 +75,14 @@ impl Catalog {
     pub(super) fn describe(&self, entry: &Entry) -> &Description {
         &self.0[entry.frame.index()]
     }
+}
+
+/// A file of the kernel's says that it is empty, and reading it can block.
+fn open(process: &dyn Process, path: &str) -> Option<impl Read + use<>> {
+    let mut file = process.open_file(path).ok()?;
+    let size = file.seek(SeekFrom::End(0)).ok()?;
+    file.rewind().ok()?;
+    Some(file.take(size))
 }
 
 fn shorten(line: &str) -> String {
