@@ -18,9 +18,15 @@ use crate::shell::{read, root, run};
 pub(crate) struct Args {
     /// Such as 3.13t, win-64/3.14, apps, tools, austin, zig or rust [default: what the tests use]
     names: Vec<String>,
+    /// The names are those of Debian packages, for the whole machine
+    #[arg(long, requires = "names")]
+    debian: bool,
 }
 
 pub(crate) fn execute(args: Args) -> Result<()> {
+    if args.debian {
+        return debian_packages(&args.names.iter().map(String::as_str).collect::<Vec<_>>());
+    }
     for name in if args.names.is_empty() { for_tests() } else { args.names } {
         println!("{}", environment(&name)?.display());
     }
