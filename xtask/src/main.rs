@@ -13,6 +13,8 @@ mod soak;
 mod test;
 mod tidy;
 
+use std::process::ExitCode;
+
 use clap::Parser;
 
 #[derive(Parser)]
@@ -31,8 +33,8 @@ enum Task {
     Soak(soak::Args),
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let result = match Task::parse() {
         Task::Profile(args) => profile::execute(args),
         Task::Test(args) => test::execute(args),
         Task::Install(args) => install::execute(args),
@@ -44,5 +46,8 @@ fn main() -> anyhow::Result<()> {
         Task::Layouts(args) => layouts::execute(args),
         Task::Opcodes(args) => opcodes::execute(args),
         Task::Soak(args) => soak::execute(args),
-    }
+    };
+    result
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

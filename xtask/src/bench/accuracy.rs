@@ -53,6 +53,7 @@ pub(super) fn measure(bench: &Bench, pythons: &[Python]) -> Result<()> {
         "Impossible",
         "Wrong caller line",
         "Lost or unreadable",
+        "Shortened",
         "Inside a chain",
         "When stopped",
     ];
@@ -105,6 +106,9 @@ fn stacks(
             format!("{:.2}%", verdict.percent(verdict.impossible)),
             format!("{:.2}%", verdict.percent(verdict.wrong_line)),
             format!("{lost:.1}%"),
+            verdict
+                .shortened
+                .map_or(NOTHING.into(), |count| format!("{:.1}%", verdict.percent(count))),
             format!("{:.1}%", verdict.percent(verdict.inside_chain)),
             true_share.map_or(NOTHING.into(), |share| format!("{share:.1}%")),
         ]

@@ -60,6 +60,7 @@ pub(super) fn kept_samples(run: &Run, format: Format) -> Result<u64> {
     }
 }
 
+/// The count of a loss in stackglass's closing line.
 fn number_before(text: &str, words: &str) -> Option<u64> {
     let mut before = text.split_once(words)?.0.split_whitespace().rev();
     before.find_map(|word| word.replace(',', "").parse().ok())
@@ -122,6 +123,8 @@ pub(super) struct Verdict {
     pub(super) impossible: u64,
     pub(super) wrong_line: u64,
     pub(super) unreadable: u64,
+    /// Kept without their innermost frames, by the profiler's own account.
+    pub(super) shortened: Option<u64>,
     pub(super) inside_chain: u64,
 }
 
@@ -141,6 +144,8 @@ impl Verdict {
             impossible: count("impossible"),
             wrong_line: Collapsed::parse(&text).count_where(|stack| calls.contradict(stack)),
             unreadable: count("unreadable"),
+            shortened: (run.profiler == Profiler::Stackglass)
+                .then(|| number_before(&run.messages, "shortened (").unwrap_or(0)),
             inside_chain: count("inside a chain"),
         })
     }

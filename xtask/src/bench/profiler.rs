@@ -196,7 +196,11 @@ impl Attached {
         loop {
             peak = usage::peak_megabytes(self.child.id()).unwrap_or(peak);
             if let Some(status) = self.child.try_wait()? {
-                ensure!(status.success(), "it failed ({status}): {}", self.messages().trim());
+                ensure!(
+                    status.success(),
+                    "the profiler failed ({status}): {}",
+                    self.messages().trim()
+                );
                 return Ok(peak);
             }
             ensure!(since.elapsed() < PATIENCE, "it never ended");

@@ -60,12 +60,15 @@ pub(crate) fn environment(name: &str) -> Result<PathBuf> {
         format!("cannot install {name}: put micromamba, mamba, conda or uv on PATH")
     })?;
     eprintln!("installing {name} into {}", folder.display());
-    match installer {
-        Installer::Conda(conda) => with_conda(&conda, name, &wanted),
-        Installer::Uv(uv) => with_uv(&uv, &folder, &wanted),
+    match &installer {
+        Installer::Conda(conda) => with_conda(conda, name, &wanted),
+        Installer::Uv(uv) => with_uv(uv, &folder, &wanted),
     }
     .with_context(|| format!("cannot install {name}"))?;
-    fs::write(&stamp, recipe).with_context(|| format!("cannot write {}", stamp.display()))?;
+    // Stand-ins are a part of the recipe, and give way to the whole once conda is there.
+    if matches!(installer, Installer::Conda(_)) || wanted.stand_ins.is_empty() {
+        fs::write(&stamp, recipe).with_context(|| format!("cannot write {}", stamp.display()))?;
+    }
     Ok(folder)
 }
 
