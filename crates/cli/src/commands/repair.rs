@@ -1,8 +1,34 @@
-//! The `repair` command.
+//! The `repair` command: a finished recording from the intact part of another.
 
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::messages::say;
+use crate::output::recording::Compression;
+
+/// Make an unfinished or damaged recording one that CPython reads
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// The recording to repair
+    #[arg(value_name = "FILE")]
+    input: PathBuf,
+    /// Where to write the result. It may be the input
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+    /// How to compress the result
+    #[arg(long, value_enum, default_value = "auto")]
+    compression: Compression,
+}
 
-pub(crate) fn execute(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`repair` is not built yet")
+pub(crate) fn execute(args: Args) -> Result<ExitCode> {
+    let repaired = stackglass_format::repair(&args.input, &args.output, args.compression.into())?;
+    match repaired.shortfall {
+        Some(shortfall) => say(format_args!("{} {shortfall}", args.input.display())),
+        None => say(format_args!("{} was whole", args.input.display())),
+    }
+    let noun = if repaired.samples == 1 { "sample" } else { "samples" };
+    say(format_args!("wrote {} {noun} to {}", repaired.samples, args.output.display()));
+    Ok(ExitCode::SUCCESS)
 }

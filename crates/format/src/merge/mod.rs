@@ -96,11 +96,6 @@ impl Recordings {
         self.waiting.iter().map(Part::end).max().unwrap_or(0)
     }
 
-    /// The files that are still to be read.
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.waiting.iter().map(|part| part.path.as_path())
-    }
-
     /// Narrows the recordings, before the first batch. Files out of range are never decoded.
     pub fn select(mut self, selection: Selection) -> Result<Self, Error> {
         let range = selection.range();

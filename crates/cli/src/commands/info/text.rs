@@ -1,0 +1,80 @@
+//! What `info` prints for a person.
+
+use std::cmp::Reverse;
+
+use jiff::tz::TimeZone;
+use stackglass_model::printable;
+
+use super::census::{Census, ProcessRow, ThreadRow};
+use super::{Info, date};
+
+/// The most processes, and the most threads, to list.
+const ROWS: usize = 20;
+
+pub(super) fn render(info: &Info<'_>) -> String {
+    let facts = info.facts;
+    let rate = |hertz: f64| format!("{hertz:.*} Hz", if hertz < 10.0 { 2 } else { 0 });
+    let asked = (facts.interval > 0).then(|| rate(1e6 / facts.interval as f64));
+    let asked = asked.map(|rate| format!(" (asked for {rate})")).unwrap_or_default();
+    let started = date(facts).map(|date| date.to_zoned_datetime(TimeZone::system()));
+    let labels = facts.labels.iter().map(|(key, value)| format!("{key}={value}"));
+    let losses = list(facts.losses.iter().map(|(loss, count)| loss.describe(count)));
+    let Info { path, bytes, writer, compression, .. } = info;
+    let fields = [
+        ("File", format!("{path} ({bytes} bytes, by {writer}, compression {compression})")),
+        ("State", info.shortfall.map_or(info.state.to_owned(), |it| format!("the file {it}"))),
+        ("Started", started.map(|at| at.strftime("%F %T %:z").to_string()).unwrap_or_default()),
+        ("Host", facts.host.clone()),
+        ("Command", facts.command.join(" ")),
+        ("Labels", list(labels)),
+        ("Mode", info.mode.unwrap_or("unknown").to_owned()),
+        ("Capture", list(info.capture.iter().flatten().map(|name| name.replace('_', " ")))),
+        ("Duration", format!("{:.2} s", facts.duration as f64 / 1e6)),
+        ("Rate", rate(facts.achieved_rate()) + &asked),
+        ("Samples", facts.samples.to_string()),
+        ("Losses", if losses.is_empty() { "none".to_owned() } else { losses }),
+    ];
+    let known = fields.into_iter().filter(|(_, value)| !value.is_empty());
+    let mut lines: Vec<_> = known.map(|(name, value)| format!("{name:<10}{value}")).collect();
+    tables(&info.census, &mut lines);
+    lines.iter().map(|line| printable(line.trim_end())).collect::<Vec<_>>().join("\n")
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}
+
+fn tables(census: &Census, lines: &mut Vec<String>) {
+    let pid = |pid: Option<u32>| pid.map_or("-".to_owned(), |pid| pid.to_string());
+    let process = |row: &ProcessRow| {
+        let python = row.python.as_deref().unwrap_or("-");
+        let command = row.command.as_deref().unwrap_or_default();
+        (row.samples, format!("{:>8}  {python:<8}  {command}", pid(row.pid)))
+    };
+    let thread = |row: &ThreadRow| {
+        let name = row.name.as_deref().unwrap_or_default();
+        let place = (row.interpreter != 0).then(|| format!(" (interpreter {})", row.interpreter));
+        let name = format!("{name}{}", place.unwrap_or_default());
+        (row.samples, format!("{:>8}  {:<8}  {}", pid(row.pid), row.id, name.trim_start()))
+    };
+    table("     PID  PYTHON    COMMAND", census.processes.iter().map(process).collect(), lines);
+    table("     PID  THREAD    NAME", census.threads.iter().map(thread).collect(), lines);
+    if census.unlisted_samples > 0 {
+        lines.push(format!(
+            "{:>10}  in threads that were not counted apart",
+            census.unlisted_samples
+        ));
+    }
+}
+
+fn table(heading: &str, mut rows: Vec<(u64, String)>, lines: &mut Vec<String>) {
+    if rows.is_empty() {
+        return;
+    }
+    rows.sort_by_key(|&(samples, _)| Reverse(samples));
+    lines.extend([String::new(), format!("   SAMPLES  {heading}")]);
+    lines.extend(rows.iter().take(ROWS).map(|(samples, rest)| format!("{samples:>10}  {rest}")));
+    if rows.len() > ROWS {
+        lines.push(format!("and {} more, which --json lists", rows.len() - ROWS));
+    }
+}

@@ -1,0 +1,118 @@
+//! The `replay` command: recordings in, any output out.
+
+mod moment;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use jiff::tz::TimeZone;
+use stackglass_format::{Recordings, Selection};
+use stackglass_model::{Mode, Source};
+
+use self::moment::{Moment, Timeline};
+use crate::capture::progress;
+use crate::messages::say;
+use crate::output::{self, Origin, Output, recording};
+
+/// A replay that is over sooner shows no progress.
+const QUIET: Duration = Duration::from_millis(200);
+
+/// Turn recordings into a summary, a report or any other format
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Recordings by stackglass or CPython, or folders of them. Several are merged
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    output: output::Args,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+struct Filters {
+    /// Keep only the thread with this id or name. May be repeated
+    #[arg(long, value_name = "THREAD")]
+    thread: Vec<String>,
+    /// Keep only this process. May be repeated
+    #[arg(long, value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Start here: 90s or 5m from the start, -5m from the end, 03:12 in local time, or a date and
+    /// time such as 2026-12-25T03:12:00Z
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    since: Option<Moment>,
+    /// Stop here. Takes the same forms as --since
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    until: Option<Moment>,
+    /// Keep only the samples that sampling in this mode would have kept
+    #[arg(long, value_enum)]
+    mode: Option<Keep>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Keep {
+    /// Every sample
+    Wall,
+    /// Threads that are on a CPU
+    Cpu,
+    /// Threads that hold the GIL
+    Gil,
+    /// Threads that have an exception
+    Exception,
+}
+
+impl Filters {
+    fn resolve(self, timeline: &Timeline) -> Result<Selection> {
+        let (since, until) = timeline.range(self.since, self.until)?;
+        let mode = self.mode.map(|keep| match keep {
+            Keep::Wall => Mode::Wall,
+            Keep::Cpu => Mode::Cpu,
+            Keep::Gil => Mode::Gil,
+            Keep::Exception => Mode::Exception,
+        });
+        Ok(Selection { threads: self.thread, pids: self.pid, since, until, mode })
+    }
+}
+
+pub(crate) fn execute(args: Args) -> Result<ExitCode> {
+    let mut output = Output::open(&args.output, Origin::Replay(&args.files))?;
+    let recordings = Recordings::open(&args.files)?;
+    let (date, span) = (recordings.facts().date, recordings.span());
+    let timeline = Timeline { date, span, zone: TimeZone::system() };
+    let selection = args.filters.resolve(&timeline)?;
+    let filtered = selection != Selection::default();
+    let mut recordings = recordings.select(selection)?;
+
+    let poured = pour(&mut recordings, &mut output);
+    recording::warn(&mut recordings);
+    poured?;
+    let facts = output.finish(recordings.facts())?;
+    if filtered && facts.samples == 0 {
+        say(format_args!(
+            "no sample passes the filters; the recording covers {timeline}, and `stackglass info` \
+             lists its threads and processes"
+        ));
+    } else {
+        progress::close(&facts);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Shows a bar on a terminal meanwhile.
+fn pour(recordings: &mut Recordings, output: &mut Output) -> Result<()> {
+    let style =
+        ProgressStyle::with_template("stackglass: replaying {wide_bar} {percent:>3}% {eta}")?;
+    let bar = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.set_length(recordings.progress().1);
+    let mut start = Some(Instant::now());
+    recording::pour(recordings, output, |recordings| {
+        if start.take_if(|start| start.elapsed() >= QUIET).is_some() {
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        bar.set_position(recordings.progress().0);
+    })
+}
