@@ -44,13 +44,17 @@ impl Clock {
         self.covered * self.interval
     }
 
+    /// How many ticks are more than an interval late.
+    pub(crate) fn overdue(&self, now: Micros) -> u64 {
+        now.min(self.end.saturating_sub(1)).saturating_sub(self.due) / self.interval
+    }
+
     /// Takes the tick that is due, and returns how many were missed. `None` means that time is up.
     pub(crate) fn tick(&mut self, now: Micros) -> Option<u64> {
         if self.due >= self.end {
             return None;
         }
-        // A tick that is less than an interval late is still its own interval's.
-        let missed = (now.min(self.end - 1) - self.due) / self.interval;
+        let missed = self.overdue(now);
         self.covered += missed + 1;
         self.plan();
         Some(missed)

@@ -19,8 +19,13 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn is_not_python(&self) -> bool {
-        matches!(self, Self::Find(FindError::NotPython { .. }))
+    /// Of several processes' errors, the least vague explains an empty profile.
+    pub(crate) fn vagueness(&self) -> u8 {
+        match self {
+            Self::Find(FindError::NotPython { .. }) => 2,
+            Self::Find(FindError::NotInitialised { .. }) => 1,
+            _ => 0,
+        }
     }
 
     pub(crate) fn is_memory_gone(&self) -> bool {

@@ -12,7 +12,7 @@ use crate::clock::{MILLISECOND, Micros, SECOND};
 use crate::context::Context;
 use crate::interpreter::Interpreter;
 
-/// A new process is looked at more often, because it is about to call `exec` or start Python.
+/// The longest time between looks. A new process gets more, as it may `exec` or start Python.
 const LOOK_INTERVAL: Micros = 10 * MILLISECOND;
 /// Errors from a younger process may come from reading it while it starts.
 const SETTLED: Micros = 100 * MILLISECOND;
@@ -120,9 +120,11 @@ impl Member {
             return fate;
         }
         // A program that embeds Python may outlive it, and may start it again.
-        if matches!((&error, &self.role), (Error::Walk { cause: WalkError::Vanished, .. }, Role::Python(python)) if python.is_loaded(&*self.process))
+        if let (Error::Walk { cause: WalkError::Vanished, .. }, Role::Python(python)) =
+            (&error, &self.role)
+            && python.is_loaded(&*self.process)
         {
-            self.born = self.next_look;
+            self.born = context.now();
             self.failing = None;
             self.role = Role::Unknown { why: None, next_search: 0 };
             return Fate::Finalised;

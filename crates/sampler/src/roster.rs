@@ -52,6 +52,7 @@ pub(crate) struct Roster {
     epoch: Epoch,
     first_seen: Option<Micros>,
     found_any: bool,
+    has_subinterpreters: bool,
     eventful: bool,
 }
 
@@ -124,6 +125,7 @@ impl Roster {
             self.activities.push(activity);
         }
         self.poller.set_thread_count(threads.len());
+        self.has_subinterpreters = threads.iter().any(|thread| thread.interpreter != 0);
         self.eventful = true;
     }
 
@@ -140,7 +142,9 @@ impl Roster {
         let elsewhere = |other: &ThreadSample| {
             other.handle == own.handle && other.interpreter != own.interpreter
         };
-        !has_gil(own) && threads.iter().any(|other| has_gil(other) && elsewhere(other))
+        self.has_subinterpreters
+            && !has_gil(own)
+            && threads.iter().any(|other| has_gil(other) && elsewhere(other))
     }
 
     pub(crate) fn rename(&mut self, names: Vec<(Address, String)>) {

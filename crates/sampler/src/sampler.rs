@@ -153,6 +153,7 @@ impl<'h> Sampler<'h> {
         let unexplained = self.context.facts.samples == 0
             && self.context.facts.losses.get(Loss::SkippedProcess) == 0;
         match obstacle.filter(|_| unexplained) {
+            Some(Error::Find(_)) if self.tree.saw_python => {}
             Some(Error::Find(cause)) => {
                 self.context.note(format!("found no Python to sample: {cause}"))
             }
@@ -170,6 +171,7 @@ impl<'h> Sampler<'h> {
             let mut now = context.now() - *origin;
             context.facts.duration = now.min(clock.end());
             if context.host.interrupted() || tree.root_exited || tree.failure.is_some() {
+                context.facts.losses.add(Loss::MissedTick, clock.overdue(now));
                 return false;
             }
             if now >= clock.due() {

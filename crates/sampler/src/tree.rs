@@ -35,6 +35,7 @@ pub(crate) struct Tree {
     /// The member at which the last upkeep ran out of time.
     resume_at: usize,
     pub(crate) root_exited: bool,
+    pub(crate) saw_python: bool,
     /// What ended sampling early.
     pub(crate) failure: Option<Error>,
     /// The most telling reason why a process went unsampled.
@@ -56,6 +57,7 @@ impl Tree {
             births_missed_at: 0,
             resume_at: 0,
             root_exited: false,
+            saw_python: false,
             failure: None,
             obstacle: None,
         }
@@ -85,7 +87,7 @@ impl Tree {
     /// Closes the accounts of all members. Returns the best reason why there may be no samples.
     pub(crate) fn finish(&mut self, context: &mut Context<'_>) -> Option<Error> {
         let obstacles = self.members.iter_mut().filter_map(|member| member.take_obstacle(context));
-        self.obstacle.take().into_iter().chain(obstacles).min_by_key(Error::is_not_python)
+        self.obstacle.take().into_iter().chain(obstacles).min_by_key(Error::vagueness)
     }
 
     pub(crate) fn sample(&mut self, context: &mut Context<'_>) {
@@ -97,7 +99,7 @@ impl Tree {
             let index = self.pythons[place];
             match self.members[index].sample(context) {
                 Fate::Stays => {}
-                fate => self.settle(index, fate, context.time, context),
+                fate => self.settle(index, fate, context),
             }
         }
     }
@@ -154,11 +156,11 @@ impl Tree {
             }
         }
         if !matches!(fate, Fate::Stays) || member.is_python() != was_python {
-            self.settle(index, fate, now, context);
+            self.settle(index, fate, context);
         }
     }
 
-    fn settle(&mut self, index: usize, fate: Fate, now: Micros, context: &mut Context<'_>) {
+    fn settle(&mut self, index: usize, fate: Fate, context: &mut Context<'_>) {
         let (pid, started) =
             (self.members[index].process.pid(), self.members[index].process.started());
         let successor = match fate {
@@ -171,7 +173,7 @@ impl Tree {
             Fate::Exited => None,
         };
         match successor {
-            Some(process) => self.members[index] = Member::new(process, now),
+            Some(process) => self.members[index] = Member::new(process, context.now()),
             None => {
                 let mut member = self.members.remove(index);
                 self.known.remove(&pid);
@@ -189,6 +191,7 @@ impl Tree {
         self.pythons.clear();
         self.pythons
             .extend((0..self.members.len()).filter(|&index| self.members[index].is_python()));
+        self.saw_python |= self.has_python();
     }
 
     fn open(&mut self, pid: Pid, context: &mut Context<'_>) -> Option<Box<dyn Process>> {

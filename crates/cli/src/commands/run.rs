@@ -2,7 +2,7 @@
 
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use stackglass_model::Capture;
 use stackglass_sampler::{Sampler, native};
 
@@ -30,6 +30,7 @@ pub(crate) fn execute(args: Args) -> Result<ExitCode> {
         native::check(&*host, capture.contains(Capture::BLOCKING))?;
     }
 
+    ensure!(!host.interrupted(), "interrupted before the program was started");
     let mut command = Command::new(&words[0]);
     let relay = session.redirect(command.args(&words[1..]))?;
     let child = host.launch(&mut command);

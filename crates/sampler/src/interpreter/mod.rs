@@ -65,6 +65,10 @@ impl Interpreter {
         self.walk(false, process, context)?;
         // The state of a paused thread tells nothing, so this comes first.
         self.roster.measure(context.covered, &self.walker, process);
+        if self.roster.has_newcomer {
+            let now = context.now();
+            self.refresh_names(now, now, process, context);
+        }
         if !context.config.capture.contains(Capture::BLOCKING) {
             self.emit(process, context);
             return Ok(());
@@ -125,7 +129,11 @@ impl Interpreter {
         let wait = match self.roster.has_newcomer {
             true => 20 * cost,
             false if ran_at <= named_at => return,
-            false => (named_at - self.newcomer_at).min(SECOND).max(200 * cost).max(5 * MILLISECOND),
+            false => named_at
+                .saturating_sub(self.newcomer_at)
+                .min(SECOND)
+                .max(200 * cost)
+                .max(5 * MILLISECOND),
         };
         if now < named_at + wait {
             return;
