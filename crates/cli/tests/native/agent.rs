@@ -1,0 +1,248 @@
+//! What the agent sees of the processes in its scope.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::json;
+use stackglass_testkit::{Collapsed, CollapsedStack, python, skip, tool, wait_until};
+use tempfile::tempdir;
+
+use crate::support::*;
+
+fn is_of(stack: &CollapsedStack, process: &str) -> bool {
+    stack.frames[1].name == process
+}
+
+fn count_named(profile: &Collapsed, process: &str, function: &str) -> u64 {
+    let has = |stack: &CollapsedStack| {
+        stack.frames.iter().any(|it| format!("{}:{}", it.file, it.name).contains(function))
+    };
+    profile.count_where(|stack| is_of(stack, process) && has(stack))
+}
+
+#[test]
+fn one_profile_has_python_c_and_node_in_their_true_shares() {
+    let (Some(python), Some(node)) = (python("3.13"), tool("tools", "node")) else { return };
+    let dir = tempdir().unwrap();
+    let Some(c) = compile("hot.c", dir.path().join("hot"), &[]) else { return };
+    let (mut launcher, folder) = (Launcher::new(&python), dir.path().join("out"));
+    let agent = Agent::watch(launcher.0.pid(), &folder, &[]);
+    // Node leaves a log in its working folder, and its map in /tmp.
+    let script = "cd \"$0\" && echo $$ > node.pid && exec \"$@\"";
+    let seconds = launcher.run(json!([
+        [python.path, program("hot.py"), "1.2"],
+        [c, "0.4"],
+        ["sh", "-c", script, dir.path(), node, "--perf-basic-prof", program("hot.js"), "0.8"],
+    ]));
+    drop(launcher);
+    agent.wait();
+    let node_pid = fs::read_to_string(dir.path().join("node.pid")).unwrap();
+    fs::remove_file(format!("/tmp/perf-{}.map", node_pid.trim())).unwrap();
+
+    let profile = replay(&folder);
+    let programs =
+        [("python3 hot.py", "hot_in_python"), ("hot", "hot_in_c"), ("node", "hotInNode")];
+    for ((process, function), used) in programs.into_iter().zip(&seconds) {
+        let samples = profile.count_where(|stack| is_of(stack, process));
+        let share = samples as f64 / profile.total() as f64;
+        let truth = used / seconds.iter().sum::<f64>();
+        assert!((share - truth).abs() < 0.05, "{process}: {share} against {truth}");
+        assert!(count_named(&profile, process, function) * 2 > samples, "{function}: {profile:?}");
+    }
+    let root = &profile.stacks[0].frames[0].name;
+    assert!(root == "host" || root.starts_with("container-"), "{root}");
+    assert_eq!(
+        profile.count_where(|it| it.has("hot_in_c") && !(it.has("_start") && it.has("main"))),
+        0
+    );
+}
+
+#[test]
+fn kernel_frames_sit_on_top_of_c_and_python_stacks() {
+    let Some(python) = python("3.15") else { return };
+    let dir = tempdir().unwrap();
+    let Some(c) = compile("hot.c", dir.path().join("hot"), &[]) else { return };
+    let (mut launcher, folder) = (Launcher::new(&python), dir.path().join("out"));
+    let agent = Agent::watch(launcher.0.pid(), &folder, &[]);
+    if agent.greeting.contains("kernel") {
+        return skip("the privilege to see kernel frames");
+    }
+    let reader = "import time\nf, b = open('/dev/zero', 'rb', 0), bytearray(1 << 24)\n\
+                  while time.process_time() < 0.3:\n f.readinto(b)";
+    launcher.run(json!([[c, "0.3", "kernel"], [python.path, "-c", reader]]));
+    agent.stop();
+
+    let profile = replay(&folder);
+    for (process, caller) in [("hot", "read_zeros"), ("python3 -c", "<module>")] {
+        let reads = profile
+            .count_where(|it| is_of(it, process) && it.has(caller) && it.has("vfs_read_[k]"));
+        assert!(reads >= 20, "{process}: {profile:?}");
+    }
+}
+
+#[test]
+fn processes_that_live_100_ms_are_seen_at_the_default_rate() {
+    let Some(python) = python("3.13") else { return };
+    let dir = tempdir().unwrap();
+    let Some(c) = compile("hot.c", dir.path().join("hot"), &[]) else { return };
+    let names: Vec<_> = (0..10).map(|number| format!("brief{number}")).collect();
+    names.iter().for_each(|name| fs::hard_link(&c, dir.path().join(name)).unwrap());
+    let (mut launcher, folder) = (Launcher::new(&python), dir.path().join("out"));
+    let pid = launcher.0.pid().to_string();
+    let agent =
+        Agent::start(Command::new(STACKGLASS).args(["agent", "--pid", &pid, "-o"]).arg(&folder));
+    for name in &names {
+        launcher.run(json!([[dir.path().join(name), "0.1"]]));
+    }
+    assert!(agent.stop().contains("19 Hz"));
+
+    let profile = replay(&folder);
+    assert!(names.iter().all(|name| profile.count_in(name) > 0), "{profile:?}");
+    assert!(profile.count_in("hot_in_c") * 2 > profile.total(), "{profile:?}");
+}
+
+/// A script that enters the control group `$0` and runs its arguments.
+const JOIN: &str = "echo $$ > \"$0/cgroup.procs\" && exec \"$@\"";
+
+/// A control group of our own, named as Docker names them.
+struct Cgroup(PathBuf);
+
+impl Cgroup {
+    fn create(test: &str) -> Option<Self> {
+        let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
+        let root = mounts.lines().find(|line| line.contains(" cgroup2 "))?.split(' ').nth(1)?;
+        let ours = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let ours = ours.lines().find_map(|line| line.strip_prefix("0::"))?;
+        let id = format!("feedc0ffee00{:052x}", std::process::id());
+        let path = PathBuf::from(format!("{root}{ours}/{test}-{id}.scope"));
+        fs::create_dir(&path).ok().map(|()| Self(path))
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        wait_until("the group is empty", || fs::remove_dir(&self.0).ok());
+    }
+}
+
+#[test]
+fn a_cgroup_holds_its_members_and_no_other_process() {
+    let Some(python) = python("3.11") else { return };
+    let Some(group) = Cgroup::create("members") else {
+        return skip("a writable cgroup v2 hierarchy");
+    };
+    let dir = tempdir().unwrap();
+    let Some(c) = compile("hot.c", dir.path().join("hot"), &[]) else { return };
+    let (mut launcher, folder) = (Launcher::new(&python), dir.path().join("out"));
+    let mut command = Command::new(STACKGLASS);
+    let agent = Agent::start(
+        command.args(["agent", "-r", "199", "--cgroup"]).arg(&group.0).arg("-o").arg(&folder),
+    );
+    let member = json!(["sh", "-c", JOIN, group.0, python.path, program("hot.py"), "0.5"]);
+    let seconds = launcher.run(json!([member, [c, "0.5"]]));
+    agent.stop();
+
+    let profile = replay(&folder);
+    assert_eq!(profile.count_in("hot"), 0);
+    let inside = profile
+        .count_where(|it| it.names().starts_with(&["container-feedc0ffee00", "python3 hot.py"]));
+    assert!((inside as f64 / 199.0 - seconds[0]).abs() < 0.2, "{inside} samples in {seconds:?}");
+    assert!(profile.count_in("hot_in_python") * 2 > inside, "{profile:?}");
+}
+
+#[test]
+fn without_perf_it_samples_python_alone_and_says_so() {
+    let Some(python) = python("3.12") else { return };
+    let dir = tempdir().unwrap();
+    let (Some(c), Some(mut command)) =
+        (compile("hot.c", dir.path().join("hot"), &[]), without_perf(dir.path()))
+    else {
+        return;
+    };
+    let (mut launcher, folder) = (Launcher::new(&python), dir.path().join("out"));
+    let pid = launcher.0.pid().to_string();
+    let agent = Agent::start(command.args(["agent", "-r", "50", "--pid", &pid, "-o"]).arg(&folder));
+    assert!(agent.greeting.contains("sampling Python alone"), "{}", agent.greeting);
+    launcher.run(json!([[python.path, program("hot.py"), "1.5"], [c, "0.7"]]));
+    drop(launcher);
+    agent.wait();
+
+    let profile = replay(&folder);
+    assert!(
+        (20..=76).contains(&count_named(&profile, "python3 hot.py", "hot_in_python")),
+        "{profile:?}"
+    );
+    assert_eq!(profile.count_in("hot"), 0);
+}
+
+#[test]
+fn bad_settings_are_refused_with_their_cause() {
+    let Some(python) = python("3.13") else { return };
+    let (dir, launcher) = (tempdir().unwrap(), Launcher::new(&python));
+    let pid = launcher.0.pid().to_string();
+    let other = Agent::watch(launcher.0.pid(), &dir.path().join("taken"), &["--listen", "0"]);
+    fs::write(dir.path().join("file"), "").unwrap();
+    let push = ["--pid", &pid, "-o", "out", "--pyroscope"];
+    for (flags, code, words) in [
+        (vec!["--pid", "4194305", "-o", "out"], 1, "no process has the id 4194305"),
+        (vec!["--cgroup", ".", "-o", "out"], 1, "is not the folder of a control group"),
+        (vec!["--pid", &pid, "-o", "file/out"], 1, "cannot write to the folder file/out"),
+        (vec!["--pid", &pid, "-o", "taken"], 1, "another agent is writing to taken"),
+        (vec!["--pid", &pid, "-o", "out", "--listen", other.address()], 1, "cannot listen on"),
+        (vec!["--pid", &pid, "-o", "out", "--retain", "5"], 2, "expected a size"),
+        (vec!["--pid", &pid, "-o", "out", "--label", "a=b,c"], 2, "has no `{`"),
+        (vec!["--pid", &pid, "-o", "out", "-r", "5khz"], 2, "up to 1khz"),
+        ([&push[..], &["127.0.0.1"]].concat(), 1, "not a server's URL"),
+        (
+            [&push[..], &[&format!("http://me:secret@{}", other.address())]].concat(),
+            1,
+            "STACKGLASS_PYROSCOPE_AUTH",
+        ),
+    ] {
+        let mut command = Command::new(STACKGLASS);
+        let failure =
+            fail(command.current_dir(dir.path()).args(["agent", "-d", "0.1"]).args(flags));
+        assert!(
+            failure.0 == code && failure.1.contains(words) && !failure.1.contains("secret"),
+            "{failure:?}"
+        );
+    }
+}
+
+#[test]
+fn the_capabilities_of_the_systemd_unit_are_enough() {
+    let (Some(python), Some(setpriv)) = (python("3.13"), tool("tools", "setpriv")) else { return };
+    let unit = include_str!("../../../../deploy/stackglass-agent.service");
+    let granted = unit.lines().find_map(|line| line.strip_prefix("AmbientCapabilities=")).unwrap();
+    let granted = granted.to_lowercase().replace("cap_", "+").replace(' ', ",");
+    let as_nobody = || {
+        let mut command = Command::new(&setpriv);
+        command.args(["--reuid=65534", "--regid=65534", "--clear-groups", "--no-new-privs"]);
+        command.args(["--inh-caps", &granted, "--ambient-caps", &granted]);
+        command
+    };
+    let may = as_nobody().arg("true").output().unwrap().status.success();
+    let Some(group) = Cgroup::create("unit").filter(|_| may) else {
+        return skip("the privilege to change user and make a control group");
+    };
+    let dir = tempdir().unwrap();
+    fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o777)).unwrap();
+    let Some(c) = compile("hot.c", dir.path().join("hot"), &[]) else { return };
+    let (mut launcher, folder, mut command) =
+        (Launcher::new(&python), dir.path().join("out"), as_nobody());
+    command.args([STACKGLASS, "agent", "-r", "199", "--cgroup"]).arg(&group.0);
+    let agent = Agent::start(command.arg("-o").arg(&folder));
+    assert_eq!(agent.greeting.lines().count(), 1, "{}", agent.greeting);
+    launcher.run(json!([
+        ["sh", "-c", JOIN, group.0, python.path, program("hot.py"), "0.3"],
+        ["sh", "-c", JOIN, group.0, c, "0.3", "kernel"],
+    ]));
+    agent.stop();
+
+    let profile = replay(&folder);
+    for name in ["hot_in_python", "read_zeros", "vfs_read_[k]"] {
+        assert!(profile.count_in(name) >= 20, "{name}: {profile:?}");
+    }
+}

@@ -1,0 +1,11 @@
+//! `--native-stacks` and the agent, through the real binary.
+//!
+//! Every agent here watches a process tree or a control group that its test made.
+
+#![cfg(target_os = "linux")]
+
+mod agent;
+mod fleet;
+mod stacks;
+mod support;
+mod windows;
