@@ -56,7 +56,11 @@ fn mapped_path(process: &Handle, module: HMODULE, name: &mut [u16]) -> Option<Pa
         K32GetMappedFileNameW(process.raw(), module, name.as_mut_ptr(), name.len() as u32)
     };
     let name = name.get(..length as usize).filter(|name| !name.is_empty())?;
-    let mut path = OsString::from(r"\\?\GLOBALROOT");
+    // Wine answers with the kernel's spelling of a drive.
+    let drives = br"\??\".map(u16::from);
+    let (root, name) =
+        name.strip_prefix(&drives).map_or((r"\\?\GLOBALROOT", name), |rest| (r"\\?\", rest));
+    let mut path = OsString::from(root);
     path.push(OsString::from_wide(name));
     Some(path.into())
 }

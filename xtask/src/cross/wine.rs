@@ -1,9 +1,8 @@
 //! Builds for Windows with MinGW, and runs the tests under Wine.
 
-use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::thread;
+use std::{fs, io, thread};
 
 use anyhow::{Context, Result, ensure};
 use stackglass_testkit::{PLATFORM_BUILDS, cache_dir, environment_dir};
@@ -14,7 +13,11 @@ use crate::shell::{root, run};
 pub(super) fn test(arguments: &[String]) -> Result<()> {
     install::debian_packages(&["gcc-mingw-w64-x86-64-win32", "wine", "wine64"])?;
     for build in PLATFORM_BUILDS {
-        install::environment(&format!("win-64/{build}"))?;
+        // On Linux, conda adds a `lib` beside the standard library's `Lib`, and Python finds that.
+        let stray = install::environment(&format!("win-64/{build}"))?.join("lib");
+        if stray.exists() {
+            fs::remove_dir_all(stray)?;
+        }
     }
     let prefix = cache_dir().join("wine");
     make_prefix(&prefix)?;
