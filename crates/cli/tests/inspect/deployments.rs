@@ -105,6 +105,21 @@ fn an_executable_with_no_symbol_and_no_section_for_the_runtime() {
 }
 
 #[test]
+fn an_executable_with_no_section_headers() {
+    let Some(python) = python("3.12") else { return };
+    let folder = folder();
+    let mut bytes = fs::read(&python.path).unwrap();
+    // `e_shoff`, then `e_shnum` and `e_shstrndx`.
+    bytes[0x28..0x30].fill(0);
+    bytes[0x3c..0x40].fill(0);
+    fs::write(folder.path().join("bytes"), bytes).unwrap();
+    let mut command =
+        Command::new(copy(folder.path().join("bytes"), folder.path().join("service")));
+    command.env("PYTHONHOME", environment_dir(python.build));
+    Parked::start(command.arg(program("parked.py"))).check();
+}
+
+#[test]
 fn the_library_that_was_started_is_chosen() {
     let folder = folder();
     let Some(loader) = compile("loader.c", &folder, &[]) else { return };

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use object::read::elf::{ElfFile64, Sym, VersionTable};
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::{
-    Architecture, BinaryFormat, ExportTarget, File, FileKind, Object, ObjectSection, ObjectSegment,
-    ObjectSymbol, ReadCache,
+    Architecture, BinaryFormat, Endianness, ExportTarget, File, FileKind, Object, ObjectSection,
+    ObjectSegment, ObjectSymbol, ReadCache, elf,
 };
 use stackglass_process::ImageFile;
 
@@ -85,10 +86,15 @@ impl Binary {
         };
         let file = File::parse(blocks.starting_at(start)).ok()?;
         let base = base(&file)?;
-        let addresses = addresses(&file);
-        let mut symbols = Symbols::look_up(|name| {
-            addresses.iter().find(|(found, _)| *found == name)?.1.checked_sub(base)
-        });
+        // An ELF file can do without sections. Its exports are then read from memory.
+        file.sections().next()?;
+        let mut symbols = match &file {
+            File::Elf64(file) => Symbols::look_up(|name| elf_export(file, name)?.checked_sub(base)),
+            _ => {
+                let found = addresses(&file);
+                Symbols::look_up(|name| found.iter().find(|it| it.0 == name)?.1.checked_sub(base))
+            }
+        };
         symbols.runtime = symbols.runtime.or_else(|| {
             SECTIONS.iter().find_map(|name| file.section_by_name(name))?.address().checked_sub(base)
         });
@@ -121,6 +127,24 @@ fn base<'a>(file: &File<'a, Blocks<'a>>) -> Option<u64> {
     first.address().checked_sub(first.file_range().0)
 }
 
+/// Uses the hash table, as the loader does. The full symbol table is too large to search in the
+/// middle of a profile, and a runtime that is not exported is found without it.
+fn elf_export<'a>(file: &ElfFile64<'a, Endianness, Blocks<'a>>, name: &[u8]) -> Option<u64> {
+    let (endian, sections, symbols) =
+        (file.endian(), file.elf_section_table(), file.elf_dynamic_symbol_table());
+    let versions = &VersionTable::default();
+    let (_, symbol) = match sections.gnu_hash(endian, file.data()).ok()? {
+        Some((table, _)) => {
+            table.find(endian, name, elf::gnu_hash(name), None, symbols, versions)?
+        }
+        None => {
+            let (table, _) = sections.hash(endian, file.data()).ok()??;
+            table.find(endian, name, elf::hash(name), None, symbols, versions)?
+        }
+    };
+    (!symbol.is_undefined(endian)).then(|| symbol.st_value(endian))
+}
+
 /// The linked address of each of [`NAMES`] that the file defines.
 fn addresses<'a>(file: &File<'a, Blocks<'a>>) -> Vec<(&'static [u8], u64)> {
     let prefix: &[u8] = if file.format() == BinaryFormat::MachO { b"_" } else { b"" };
@@ -128,7 +152,9 @@ fn addresses<'a>(file: &File<'a, Blocks<'a>>) -> Vec<(&'static [u8], u64)> {
         let name = name.strip_prefix(prefix)?;
         NAMES.into_iter().find(|wanted| *wanted == name)
     };
-    let symbols = file.dynamic_symbols().chain(file.symbols()).filter(|it| it.is_definition());
+    let symbols =
+        if file.format() == BinaryFormat::Elf { file.dynamic_symbols() } else { file.symbols() };
+    let symbols = symbols.filter(|it| it.is_definition());
     let mut found: Vec<_> =
         symbols.filter_map(|it| Some((wanted(it.name_bytes().ok()?)?, it.address()))).collect();
     if file.format() == BinaryFormat::Pe {
