@@ -3,7 +3,7 @@
 use super::input::Input;
 use crate::Problem;
 use crate::layout::container::{HEADER_SIZE, Header, Order};
-use crate::layout::extension::{OPENING_OFFSET, Seal, is_opening};
+use crate::layout::extension::{OPENING_OFFSET, OPENING_SIZE, Seal, is_opening};
 
 pub(super) enum Identity {
     /// Ours, with its seal if it has a plausible one.
@@ -16,7 +16,7 @@ pub(super) fn identify(input: &mut Input) -> Result<(Header, Identity), Problem>
     let length = input.size().min(HEADER_SIZE as u64) as usize;
     input.fill(0, &mut start[..length])?;
     let order = Order::of(&start).ok_or_else(|| describe(&start[..length]))?;
-    if length < HEADER_SIZE {
+    if input.size() < OPENING_OFFSET + OPENING_SIZE as u64 {
         return Err(Problem::NO_SAMPLES_LEFT);
     }
     let header = Header::decode(order, &start)?;
