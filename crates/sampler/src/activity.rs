@@ -12,7 +12,7 @@ use crate::clock::{MILLISECOND, Micros};
 
 /// How often an active thread is asked about.
 const POLL: Micros = MILLISECOND;
-/// The most questions in one poll about threads that do not hold the GIL.
+/// The most questions for each millisecond about threads that do not hold the GIL.
 const BUDGET: usize = 16;
 /// With no more threads than this, asking about each is cheaper than finding out whether to.
 const FEW: usize = 4;
@@ -86,6 +86,10 @@ impl Activity {
         let holds =
             |span: &Span, futex: Address| span.address <= futex && futex < span.address + span.len;
         let state = match self.tid.map_or(ThreadState::Unknown, |tid| process.thread_state(tid)) {
+            // A waiter wakes at each switch interval, and may then have to queue for a CPU.
+            ThreadState::Running if self.state == State::GilWait && !self.may_have_run => {
+                State::GilWait
+            }
             ThreadState::Running => State::Running,
             ThreadState::Blocked { futex: Some(futex), .. }
                 if gil.iter().any(|span| holds(span, futex)) =>
@@ -181,13 +185,15 @@ impl Poller {
     ) {
         let (few, fresh) = (threads.len() <= FEW, now - self.polled_at >= POLL);
         if fresh {
-            (self.polled_at, self.budget) = (now, BUDGET);
+            self.budget = BUDGET * ((now - self.polled_at) / POLL).min(16) as usize;
+            self.polled_at = now;
         } else if !few && !eventful {
             return;
         }
         // A sleeper that wakes while the GIL is taken starts to wait without running any Python.
         let taken = !gil.spans.is_empty() && threads.iter().any(|thread| thread.has_gil);
         let longest = if taken && few { POLL } else { POLL * (2 * threads.len() as u64).max(32) };
+        let search_budget = self.budget;
         for index in (self.resume_at..threads.len()).chain(0..self.resume_at) {
             let thread = &mut threads[index];
             let free = few || thread.has_gil;
@@ -200,6 +206,7 @@ impl Poller {
             }
         }
         if fresh && taken && !few {
+            self.budget = search_budget;
             self.search_for_waiters(now, process, threads, gil);
         }
     }

@@ -4,5 +4,5 @@ import time
 
 
 def test_planted_failure():
-    time.sleep(0.1)
+    time.sleep(0.2)
     raise AssertionError("planted")

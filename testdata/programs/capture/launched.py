@@ -7,14 +7,20 @@ import time
 
 
 def work(seconds):
-    deadline = time.monotonic() + float(seconds)
-    while time.monotonic() < deadline:
+    """Counts CPU time, so that a busy machine slows it as much as it slows the profiler."""
+    deadline = time.process_time() + float(seconds)
+    while time.process_time() < deadline:
         pass
 
 
 def exits(code):
     work(0.05)
     sys.exit(int(code))
+
+
+def brief():
+    time.sleep(0.18)
+    work(0.02)
 
 
 def raises():
@@ -31,8 +37,8 @@ def signals_itself():
     """Fails if any of many signals is lost."""
     received = []
     signal.signal(signal.SIGUSR1, lambda *_: received.append(None))
-    deadline, sent = time.monotonic() + 0.2, 0
-    while time.monotonic() < deadline:
+    deadline, sent = time.process_time() + 0.2, 0
+    while time.process_time() < deadline:
         signal.raise_signal(signal.SIGUSR1)
         sent += 1
     assert len(received) == sent

@@ -6,8 +6,9 @@ import time
 
 
 def work(seconds):
-    deadline = time.monotonic() + float(seconds)
-    while time.monotonic() < deadline:
+    """Counts CPU time, so that a busy machine slows it as much as it slows the profiler."""
+    deadline = time.process_time() + float(seconds)
+    while time.process_time() < deadline:
         pass
 
 
@@ -75,12 +76,14 @@ def crowd():
 def secretive():
     """One child that may not be read, and then one that may."""
     import ctypes
+    import signal
 
     prctl, set_dumpable = ctypes.CDLL(None).prctl, 4
     prctl(set_dumpable, 0)
-    hidden = fork(time.sleep, 0.5)
+    hidden = fork(signal.pause)
     prctl(set_dumpable, 1)
     family()
+    os.kill(hidden, signal.SIGKILL)
     os.waitpid(hidden, 0)
 
 

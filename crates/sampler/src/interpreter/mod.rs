@@ -128,7 +128,7 @@ impl Interpreter {
         let (named_at, cost) = self.named;
         let wait = match self.roster.has_newcomer {
             true => 20 * cost,
-            false if ran_at <= named_at => return,
+            false if ran_at <= named_at || self.roster.records.is_empty() => return,
             false => named_at
                 .saturating_sub(self.newcomer_at)
                 .min(SECOND)
@@ -147,7 +147,9 @@ impl Interpreter {
             self.command = command;
             self.roster.forget_ids();
         }
-        self.named = (now, context.now() - before);
+        // Any more than this is time that we spent waiting for a CPU.
+        let most = MILLISECOND + 30 * self.roster.records.len() as Micros;
+        self.named = (now, most.min(context.now() - before));
     }
 }
 
