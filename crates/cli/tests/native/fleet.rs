@@ -15,13 +15,13 @@ fn status(stream: std::net::TcpStream) -> String {
 
 #[test]
 fn go_tool_pprof_fetches_a_profile_and_metrics_give_the_cost() {
-    let Some(python) = python("3.14") else { return };
+    let (Some(python), Some(pprof)) = (python("3.14"), Pprof::get()) else { return };
     let (dir, target) = (tempdir().unwrap(), busy(&python));
     let agent = Agent::watch(target.pid(), &dir.path().join("out"), &["--listen", "0"]);
     assert!(agent.address().starts_with("127.0.0.1:"));
 
     let url = format!("http://{}/debug/pprof/profile?seconds=1", agent.address());
-    let Some(top) = pprof_top(url, dir.path()) else { return };
+    let top = pprof.top(url, dir.path());
     assert!(
         ["Type: cpu", "Duration: 1s", "hot_in_python"].iter().all(|it| top.contains(it)),
         "{top}"
@@ -79,7 +79,7 @@ fn next_request(server: &mut Target) -> Value {
 
 #[test]
 fn pushes_carry_labels_tenant_and_credentials_and_outlast_an_outage() {
-    let Some(python) = python("3.13") else { return };
+    let (Some(python), Some(pprof)) = (python("3.13"), Pprof::get()) else { return };
     let (dir, target) = (tempdir().unwrap(), busy(&python));
     let (mut server, port) = pyroscope(&python, dir.path(), "[503, 429, 200, 400]", None);
     let secret = dir.path().join("secret");
@@ -111,7 +111,7 @@ fn pushes_carry_labels_tenant_and_credentials_and_outlast_an_outage() {
     let body = |index| std::fs::read(path(index)).unwrap();
     assert!(body(0) == body(1) && body(1) == body(2), "an outage is retried");
     assert!(body(2) != body(3) && body(3) != body(4), "a rejected profile is not");
-    let Some(top) = pprof_top(path(4), dir.path()) else { return };
+    let top = pprof.top(path(4), dir.path());
     assert!(top.contains("hot_in_python"), "{top}");
 }
 

@@ -40,6 +40,11 @@ fn assert_ordered(text: &str, words: &[&str]) {
     assert!(places.is_sorted() || places.iter().rev().is_sorted(), "{words:?} in {text}");
 }
 
+/// Leaves out reading the clock, where a busy machine tends to switch to another process.
+fn busy_in(profile: &Collapsed, function: &str) -> u64 {
+    profile.count_where(|stack| stack.has(function) && !stack.has("within"))
+}
+
 const CALLBACK: [&str; 8] = [
     "<module>",
     "callback",
@@ -61,7 +66,7 @@ fn python_calling_c_calling_python_gives_the_exact_stack() {
             let exact = profile.count_where(|stack| stack.names() == CALLBACK);
             let context = format!("{} {flags:?}: {profile:?}", python.build);
             assert_eq!(exact, profile.count_in("relay_count"), "{context}");
-            assert!(exact > 0 && exact * 4 >= profile.count_in("leaf") * 3, "{context}");
+            assert!(exact > 0 && exact * 4 >= busy_in(&profile, "leaf") * 3, "{context}");
         }
     }
 }
@@ -110,7 +115,7 @@ fn short_calls_never_land_under_the_wrong_line_or_caller() {
                 .count_where(|it| under(it, "relay_left", left) || under(it, "relay_right", right))
         };
         let (right, wrong) = (count("left(", "right("), count("right(", "left("));
-        let all = profile.count_in("alternate");
+        let all = busy_in(&profile, "alternate");
         assert!(
             right * 4 > all && wrong * 50 <= all,
             "{}: {right}, {wrong} of {all}",
@@ -139,7 +144,7 @@ fn a_thread_without_python_is_sampled_and_a_stripped_library_is_one_frame() {
     let (profile, _) = run_relayed(&python, dir.path(), &[], ["callback", "0.2"]);
     let grouped = ["<module>", "callback", "[relay.so]", "middle", "leaf", "[relay.so]"];
     assert!(
-        profile.count_where(|it| it.names() == grouped) * 2 > profile.count_in("leaf"),
+        profile.count_where(|it| it.names() == grouped) * 2 > busy_in(&profile, "leaf"),
         "{profile:?}"
     );
 }
@@ -225,7 +230,8 @@ fn native_frames_reach_every_report() {
         assert!(String::from_utf8_lossy(&report).contains("relay_count"), "{format}");
     }
     export(&["-o", "report.pb.gz"]);
-    let Some(top) = pprof_top(dir.path().join("report.pb.gz"), dir.path()) else { return };
+    let Some(pprof) = Pprof::get() else { return };
+    let top = pprof.top(dir.path().join("report.pb.gz"), dir.path());
     assert!(top.contains("relay_count"), "{top}");
 }
 

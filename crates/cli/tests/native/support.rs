@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use serde_json::Value;
 use stackglass_testkit::{Collapsed, PATIENCE, Python, Target, testdata, tool, wait_until};
@@ -58,12 +59,26 @@ pub(crate) fn without_perf(folder: &Path) -> Option<Command> {
     Some(command)
 }
 
-/// `go tool pprof -top`, for a file or a URL.
-pub(crate) fn pprof_top(source: impl AsRef<OsStr>, scratch: &Path) -> Option<String> {
-    let mut go = Command::new(tool("tools", "go")?);
-    go.envs([("CGO_ENABLED", "0"), ("GOTOOLCHAIN", "local"), ("GOPROXY", "off")]);
-    go.env("PPROF_TMPDIR", scratch).args(["tool", "pprof", "-top", "-nodefraction=0"]);
-    Some(succeed(go.arg(source)).0)
+/// `go tool pprof`. Go builds it on first use, so get it before starting anything busy.
+pub(crate) struct Pprof(PathBuf);
+
+impl Pprof {
+    pub(crate) fn get() -> Option<&'static Self> {
+        static PPROF: OnceLock<Option<Pprof>> = OnceLock::new();
+        let build = || {
+            let mut go = Command::new(tool("tools", "go")?);
+            go.envs([("CGO_ENABLED", "0"), ("GOTOOLCHAIN", "local"), ("GOPROXY", "off")]);
+            Some(Self(succeed(go.args(["tool", "-n", "pprof"])).0.trim().into()))
+        };
+        PPROF.get_or_init(build).as_ref()
+    }
+
+    /// The table of functions of a file or a URL.
+    pub(crate) fn top(&self, source: impl AsRef<OsStr>, scratch: &Path) -> String {
+        let mut pprof = Command::new(&self.0);
+        pprof.env("PPROF_TMPDIR", scratch).args(["-top", "-nodefraction=0"]);
+        succeed(pprof.arg(source)).0
+    }
 }
 
 /// The root of a process tree, which starts programs when told to.
