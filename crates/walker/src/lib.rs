@@ -16,7 +16,8 @@ mod walker;
 pub use layout::Platform;
 pub use runtime::{Hint, Runtime, RuntimeError};
 pub use stack::RawFrame;
-pub use walker::{Options, ThreadSample, WalkError, Walker};
+pub use threads::ThreadSample;
+pub use walker::{Options, WalkError, Walker};
 
 /// A longer list of interpreters is taken for a cycle.
 const MAX_INTERPRETERS: usize = 4096;

@@ -1,11 +1,211 @@
-//! The interpreters of a runtime and their threads.
+//! The interpreters of a runtime and their threads, brought up to date at each tick.
 
 mod interpreter;
 mod listing;
 mod schedule;
 mod state;
+mod tracked;
 
-pub(crate) use self::interpreter::Interpreter;
-pub(crate) use self::listing::{Listing, newest_interpreter};
-pub(crate) use self::schedule::{Runners, Schedule, Turn};
+use hashbrown::HashMap;
+use stackglass_model::{Epoch, Status, Tables};
+use stackglass_process::Address;
+
+use self::interpreter::Interpreter;
+use self::listing::{Listing, newest_interpreter};
+use self::schedule::{Runners, Schedule, Turn};
 pub(crate) use self::state::ThreadState;
+pub use self::tracked::ThreadSample;
+use self::tracked::Tracked;
+use crate::mirror::{Mirror, Reader};
+use crate::stack::Shared;
+use crate::{Options, Runtime, WalkError};
+
+/// How often a list that keeps changing is read in one tick.
+const MAX_LISTINGS: usize = 3;
+
+#[derive(Debug)]
+pub(crate) struct Threads {
+    pub(crate) runtime: Runtime,
+    options: Options,
+    shared: Shared,
+    schedule: Schedule,
+    listing: Listing,
+    list_is_stale: bool,
+    runtime_mirror: Mirror,
+    pulse_mirror: Mirror,
+    pub(crate) interpreters: Vec<Interpreter>,
+    /// These three have an entry for each thread.
+    pub(crate) samples: Vec<ThreadSample>,
+    turns: Vec<Turn>,
+    pub(crate) tracked: Vec<Tracked>,
+    epoch: Epoch,
+    /// The address of `None`, once it has been met.
+    none: Address,
+}
+
+impl Threads {
+    pub(crate) fn new(runtime: Runtime, options: Options) -> Self {
+        Self {
+            shared: Shared::new(&runtime.layout),
+            schedule: Schedule::new(options.interval),
+            runtime,
+            options,
+            listing: Listing::default(),
+            list_is_stale: true,
+            runtime_mirror: Mirror::default(),
+            pulse_mirror: Mirror::default(),
+            interpreters: Vec::new(),
+            samples: Vec::new(),
+            turns: Vec::new(),
+            tracked: Vec::new(),
+            epoch: Epoch::default(),
+            none: Address::NULL,
+        }
+    }
+
+    pub(crate) fn tick(
+        &mut self,
+        reader: &mut Reader<'_>,
+        tables: &mut Tables,
+        paused: bool,
+    ) -> Result<(), WalkError> {
+        self.schedule.predict(&mut self.turns);
+        for (turn, tracked) in self.turns.iter().zip(&mut self.tracked) {
+            if turn.planned {
+                tracked.stack.mirrors.plan(reader);
+            }
+        }
+        // The interpreter comes last, because copying it disturbs the thread that runs.
+        self.pulse_mirror.age();
+        reader.plan(&mut self.pulse_mirror);
+        let checks_interpreters = paused || self.schedule.checks_interpreters();
+        if checks_interpreters {
+            reader.plan(&mut self.runtime_mirror);
+        }
+        reader.fetch();
+
+        if checks_interpreters {
+            let newest = newest_interpreter(reader, &mut self.runtime_mirror, &self.runtime);
+            self.list_is_stale |= newest != self.interpreters.last().map(|last| last.address);
+        }
+        self.read_pulses(reader);
+        if self.list_is_stale {
+            let listed = self.relist(reader);
+            reader.check()?;
+            listed?;
+        }
+
+        for (turn, tracked) in self.turns.iter_mut().zip(&mut self.tracked) {
+            turn.urgent |= paused && turn.suspect;
+            if !turn.planned && self.schedule.is_due(turn) {
+                tracked.stack.mirrors.plan(reader);
+            }
+        }
+        reader.fetch();
+        let renames = std::mem::replace(&mut self.epoch, tables.epoch()) != tables.epoch();
+        for index in 0..self.samples.len() {
+            if self.schedule.is_due(&self.turns[index]) {
+                self.read_thread(reader, tables, index, paused);
+            } else {
+                self.samples[index].may_have_run = false;
+                self.samples[index].status.remove(Status::NEW_STEP);
+                if renames {
+                    self.name(tables, index);
+                }
+            }
+        }
+        Ok(reader.check()?)
+    }
+
+    /// Finds out which threads may have run, and whether code objects may have been replaced.
+    fn read_pulses(&mut self, reader: &mut Reader<'_>) {
+        let (mut contended, mut code_changed) = (false, false);
+        for interpreter in &mut self.interpreters {
+            let Some(pulse) =
+                interpreter.read_pulse(reader, &mut self.pulse_mirror, &self.runtime.layout)
+            else {
+                self.list_is_stale = true;
+                continue;
+            };
+            let before = std::mem::replace(&mut interpreter.pulse, pulse);
+            self.list_is_stale |= pulse.newest_thread != before.newest_thread;
+            code_changed |=
+                pulse.code_generation.is_none() || pulse.code_generation != before.code_generation;
+            let holder = match Runners::between(before.gil, pulse.gil) {
+                Runners::Nobody => None,
+                Runners::One(holder) => Some(holder),
+                Runners::Unknown(holder) => {
+                    contended = true;
+                    holder
+                }
+            };
+            if let Some(holder) = holder {
+                match self.samples.iter().position(|sample| sample.address == holder) {
+                    Some(index) => self.turns[index].urgent = true,
+                    None => self.list_is_stale = true,
+                }
+            }
+        }
+        if self.schedule.suspects_all(contended) {
+            self.turns.iter_mut().for_each(|turn| turn.suspect = true);
+        }
+        if code_changed {
+            self.shared.codes.begin_era();
+        }
+    }
+
+    /// Reads the lists again, and carries over what is known of the threads that remain.
+    #[cold]
+    fn relist(&mut self, reader: &mut Reader<'_>) -> Result<(), WalkError> {
+        if !(0..MAX_LISTINGS).any(|_| self.listing.read(reader, &self.runtime).is_some()) {
+            return Err(WalkError::Unstable);
+        }
+        if self.listing.interpreters.is_empty() {
+            return Err(WalkError::Vanished);
+        }
+        self.list_is_stale = false;
+        self.shared.codes.begin_era();
+        for new in &mut self.listing.interpreters {
+            // The GIL as it was before the threads were read is what the next tick compares with.
+            if let Some(old) = self.interpreters.iter().find(|old| old.address == new.address) {
+                (new.pulse.gil, new.collector) = (old.pulse.gil, old.collector);
+            }
+        }
+        self.interpreters.clone_from(&self.listing.interpreters);
+
+        let listed = self.listing.threads.iter().map(|(_, state)| (state.address, state.serial));
+        if listed.eq(self.samples.iter().map(|sample| (sample.address, sample.serial)))
+            && self
+                .listing
+                .threads
+                .iter()
+                .zip(&self.tracked)
+                .all(|((index, _), old)| *index == old.interpreter)
+        {
+            return Ok(());
+        }
+        let old = self.samples.drain(..).zip(self.turns.drain(..)).zip(self.tracked.drain(..));
+        let mut old: HashMap<_, _> = old
+            .map(|((sample, turn), tracked)| {
+                ((sample.address, sample.serial), (sample, turn, tracked))
+            })
+            .collect();
+        for &(index, ThreadState { address, serial, .. }) in &self.listing.threads {
+            let (sample, turn, tracked) = old.remove(&(address, serial)).unwrap_or_default();
+            let Interpreter { id: interpreter, address: interpreter_address, .. } =
+                self.interpreters[index];
+            let is_main = self.samples.is_empty();
+            self.samples.push(ThreadSample {
+                address,
+                serial,
+                interpreter,
+                interpreter_address,
+                ..sample
+            });
+            self.turns.push(turn);
+            self.tracked.push(Tracked { interpreter: index, is_main, ..tracked });
+        }
+        Ok(())
+    }
+
+}
