@@ -92,4 +92,3 @@ impl Walker {
             .map(|interpreter| interpreter.gil_span(&self.threads.runtime.layout))
     }
 }
-

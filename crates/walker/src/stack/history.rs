@@ -153,11 +153,16 @@ impl History {
         if self.pending.len() < MAX_PENDING && !self.pending.contains(&(call, is_named)) {
             self.pending.push((call, is_named));
         }
-        let (site_then, callee_then) = self.calls.get(&call).map_or((0, 0), |seen| seen.at);
+        self.was_usual(call)
+    }
+
+    fn was_usual(&self, call: Call) -> bool {
+        let Seen { at: (site_then, callee_then), is_named } =
+            self.calls.get(&call).copied().unwrap_or_default();
         let site =
             self.sites.get(&(call.caller, call.unit)).map(|site| site.clock).unwrap_or_default();
         let callee = self.callees.get(&call.callee).copied().unwrap_or_default();
-        let lacks_name = !is_named && site.goes_by_name() && callee.goes_by_name();
+        let lacks_name = is_named != Some(true) && site.goes_by_name() && callee.goes_by_name();
         !lacks_name
             && (site.since(site_then) < USUAL_WITHIN || callee.since(callee_then) < USUAL_WITHIN)
     }
@@ -194,7 +199,14 @@ impl History {
     ///
     /// It must have the same caller as then, or be a generator that has since been unlinked.
     pub(super) fn rewind(&self, frame: &mut Frame, callee: Option<&Frame>) -> bool {
-        let Some(seen) = pair(frame, callee).and_then(|pair| self.pairs.get(&pair)?.sighting)
+        let Some((caller, callee)) = pair(frame, callee) else { return false };
+        // A sighting that was itself torn is never replaced by a true one, so it must lapse.
+        let holds = |seen: &Sighting| {
+            callee == LEAF
+                || seen.unit.is_some_and(|unit| self.was_usual(Call { caller, unit, callee }))
+        };
+        let Some(seen) =
+            self.pairs.get(&(caller, callee)).and_then(|pair| pair.sighting).filter(holds)
         else {
             return false;
         };

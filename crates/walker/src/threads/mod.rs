@@ -207,5 +207,4 @@ impl Threads {
         }
         Ok(())
     }
-
 }

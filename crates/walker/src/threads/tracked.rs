@@ -39,11 +39,20 @@ pub(crate) struct Tracked {
 }
 
 impl Threads {
-    pub(super) fn read_thread(&mut self, reader: &mut Reader<'_>, tables: &mut Tables, index: usize, paused: bool) {
+    pub(super) fn read_thread(
+        &mut self,
+        reader: &mut Reader<'_>,
+        tables: &mut Tables,
+        index: usize,
+        paused: bool,
+    ) {
         let layout = &*self.runtime.layout;
         let (before, tracked) = (self.samples[index], &mut self.tracked[index]);
-        let state = ThreadState::read(reader, &mut tracked.stack.mirrors.state, layout, before.address);
-        let is_same = |state: &ThreadState| (state.interpreter, state.serial) == (before.interpreter_address, before.serial);
+        let state =
+            ThreadState::read(reader, &mut tracked.stack.mirrors.state, layout, before.address);
+        let is_same = |state: &ThreadState| {
+            (state.interpreter, state.serial) == (before.interpreter_address, before.serial)
+        };
         let Some(state) = state.filter(is_same) else {
             // The thread has ended.
             self.samples[index] = ThreadSample { stack: StackId::EMPTY, loss: None, ..before };
@@ -52,12 +61,17 @@ impl Threads {
             return;
         };
         let was_in_finalizer = tracked.stack.marks().0.finalizer;
-        Walk::new(layout, reader, &mut self.shared, &mut tracked.stack).run(state, paused, self.options.opcodes);
+        Walk::new(layout, reader, &mut self.shared, &mut tracked.stack).run(
+            state,
+            paused,
+            self.options.opcodes,
+        );
         // A thread state that has been freed still looks like one with no frames.
         self.list_is_stale |= tracked.stack.is_empty();
 
         let interpreter = &mut self.interpreters[tracked.interpreter];
-        let is_holder = interpreter.pulse.gil.map_or(state.attached, |gil| gil.holder == state.address);
+        let is_holder =
+            interpreter.pulse.gil.map_or(state.attached, |gil| gil.holder == state.address);
         let has_gil = is_holder && interpreter.pulse.gil.is_none_or(|gil| gil.locked);
         if self.options.gc {
             tracked.collection = interpreter.collection(state.address, has_gil, was_in_finalizer);
@@ -65,10 +79,10 @@ impl Threads {
         let same_context = tracked.context_version == state.context_version;
         tracked.context_version = state.context_version;
 
+        self.name(tables, index);
         let mut status = self.status(reader, index, &state, has_gil);
         let same_step = same_context && before.status.contains(Status::IN_STEP);
         status.set(Status::NEW_STEP, status.contains(Status::IN_STEP) && !same_step);
-        self.name(tables, index);
 
         let (sample, turn) = (&mut self.samples[index], &mut self.turns[index]);
         let moved = sample.stack != before.stack || !same_context;
@@ -79,7 +93,13 @@ impl Threads {
         self.schedule.finish(turn, moved, is_holder || doubtful);
     }
 
-    fn status(&mut self, reader: &mut Reader<'_>, index: usize, state: &ThreadState, has_gil: bool) -> Status {
+    fn status(
+        &mut self,
+        reader: &mut Reader<'_>,
+        index: usize,
+        state: &ThreadState,
+        has_gil: bool,
+    ) -> Status {
         let (layout, tracked) = (&*self.runtime.layout, &mut self.tracked[index]);
         let marks = tracked.stack.marks();
         let mirrors = &mut tracked.stack.mirrors;
@@ -87,14 +107,19 @@ impl Threads {
         status.set(Status::HAS_GIL, has_gil);
         status.set(Status::WANTS_GIL, state.wants_gil && !has_gil);
         status.set(Status::MAIN_THREAD, tracked.is_main);
-        status.set(Status::HAS_EXCEPTION, state.has_exception(reader, mirrors, layout, &mut self.none));
+        status.set(
+            Status::HAS_EXCEPTION,
+            state.has_exception(reader, mirrors, layout, &mut self.none),
+        );
         status.set(Status::IN_STEP, state.is_in_step(reader, mirrors, layout, marks));
         status
     }
 
     pub(super) fn name(&mut self, tables: &mut Tables, index: usize) {
-        let (sample, Tracked { stack, collection, .. }) = (&mut self.samples[index], &mut self.tracked[index]);
-        sample.stack = stack.name(&mut self.shared, tables, *collection, self.options.native_markers);
+        let (sample, Tracked { stack, collection, .. }) =
+            (&mut self.samples[index], &mut self.tracked[index]);
+        sample.stack =
+            stack.name(&mut self.shared, tables, *collection, self.options.native_markers);
         sample.loss = stack.loss();
     }
 }
