@@ -58,11 +58,6 @@ def handling():
         time.sleep(3600)
 
 
-def napping():
-    while True:
-        time.sleep(0.005)
-
-
 def until_asleep(threads):
     """Returns once each thread has stayed off the CPU while the GIL was free."""
 
@@ -96,12 +91,35 @@ def contention():
 
 
 def crowd():
-    """One busy thread, one that wakes often, and 500 that never do."""
+    """One busy thread, and 500 that never wake."""
     threading.stack_size(256 << 10)
     until_asleep([start(on_lock) for _ in range(500)])
-    start(napping)
     ready()
     looping()
+
+
+def on_input():
+    os.read(0, 1)
+
+
+def hold(sleepers):
+    """Sleeps with the GIL held. Input then makes the last thread wait for it for ever."""
+    import ctypes
+
+    threading.stack_size(256 << 10)
+    sys.setswitchinterval(1000)
+    until_asleep([start(on_lock) for _ in range(sleepers)] + [start(on_input)])
+    libc = ctypes.PyDLL(None)
+    libc.write(1, b"ready\n", 6)
+    libc.pause()
+
+
+def holding():
+    hold(1)
+
+
+def holding_in_crowd():
+    hold(500)
 
 
 def churn():

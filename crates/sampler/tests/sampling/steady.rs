@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use stackglass_model::{Capture, Loss, Source};
+use stackglass_model::{Capture, Loss, Source, State};
+use stackglass_process::ThreadState;
 use stackglass_sampler::{Config, Sampler};
-use stackglass_testkit::{Target, python, pythons, testdata};
+use stackglass_testkit::{PATIENCE, Target, python, pythons, testdata, wait_until};
 
 use crate::rigged::rigged;
 
@@ -15,9 +16,9 @@ fn run_until(sampler: &mut Sampler<'_>, second: u64) {
     }
 }
 
-fn crowd() -> Option<Target> {
+fn threads(name: &str) -> Option<Target> {
     let mut command = python("3.13")?.command();
-    Some(Target::ready(command.arg(testdata("programs/capture/threads.py")).arg("crowd")))
+    Some(Target::ready(command.arg(testdata("programs/capture/threads.py")).arg(name)))
 }
 
 #[test]
@@ -28,7 +29,7 @@ fn an_ordinary_tick_is_one_read_and_no_allocation() {
         let program = "import os\ndef f(n): return f(n - 1) if n else os.write(1, b'ready\\n') and os.read(0, 1)\nf(20)";
         let target = Target::ready(command.args(["-c", program]));
         let (mut host, rig) = rigged();
-        stackglass_testkit::wait_until("the target sleeps", || {
+        wait_until("the target sleeps", || {
             let call = std::fs::read_to_string(format!("/proc/{}/syscall", target.pid())).ok()?;
             (call.split(' ').nth(1) == Some("0x0")).then_some(())
         });
@@ -47,7 +48,7 @@ fn an_ordinary_tick_is_one_read_and_no_allocation() {
 
 #[test]
 fn sleeping_threads_are_rarely_asked_about() {
-    let Some(target) = crowd() else { return };
+    let Some(target) = threads("crowd") else { return };
     let (mut host, rig) = rigged();
     let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
     run_until(&mut sampler, 1);
@@ -56,6 +57,35 @@ fn sleeping_threads_are_rarely_asked_about() {
     run_until(&mut sampler, 2);
     let (ticks, questions) = (sampler.facts().ticks - ticks, rig.state_questions.get() - questions);
     assert!(questions >= ticks / 2 && questions < 5 * ticks, "{questions} in {ticks} ticks");
+}
+
+#[test]
+fn among_500_sleepers_one_that_starts_to_wait_for_the_gil_is_soon_found() {
+    let Some(mut target) = threads("holding_in_crowd") else { return };
+    let (mut host, _) = rigged();
+    let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
+    // Every thread has been asked about by then, and none is due for another 0.9 s.
+    while sampler.next_batch().unwrap().unwrap().facts.duration < 100_000 {}
+
+    let mut process = stackglass_sampler::host().open(target.pid()).unwrap();
+    target.write_line("");
+    wait_until("every other thread sleeps on a futex", || {
+        let threads = process.threads().unwrap();
+        let on_futex = |&thread: &u64| {
+            matches!(process.thread_state(thread), ThreadState::Blocked { futex: Some(_), .. })
+        };
+        threads[1..].iter().all(on_futex).then_some(())
+    });
+    loop {
+        let batch = sampler.next_batch().unwrap().unwrap();
+        assert!(batch.facts.duration < 200_000);
+        let mut waiters =
+            batch.samples.iter().filter(|sample| sample.status.state() == State::GilWait);
+        if let Some(sample) = waiters.next() {
+            assert_eq!(batch.tables.string(batch.tables.thread(sample.thread).name), "on_input");
+            break;
+        }
+    }
 }
 
 #[test]
@@ -90,7 +120,7 @@ fn blocking_pauses_only_the_thread_that_runs() {
             Config { capture: Capture::ALL_THREADS | Capture::BLOCKING, ..Config::default() };
         let mut sampler = Sampler::attach(&mut host, target.pid(), config).unwrap();
         // Threads may still be on their way to sleep.
-        stackglass_testkit::wait_until("a batch pauses no more than it must", || {
+        wait_until("a batch pauses no more than it must", || {
             rig.most_paused.set(0);
             let samples = sampler.next_batch().unwrap().unwrap().samples.len();
             (samples > 0 && rig.most_paused.get() == expected).then_some(())
@@ -112,7 +142,7 @@ fn endless_new_code_keeps_the_tables_within_their_budget() {
     let started = std::time::Instant::now();
     loop {
         let batch = sampler.next_batch().unwrap().unwrap();
-        assert!(batch.tables.bytes() < 5 << 20 && started.elapsed() < stackglass_testkit::PATIENCE);
+        assert!(batch.tables.bytes() < 5 << 20 && started.elapsed() < PATIENCE);
         if let Some(sample) = batch.samples.last().filter(|_| batch.tables.epoch() != first) {
             let thread = batch.tables.thread(sample.thread);
             assert_eq!(batch.tables.process(thread.process).pid, target.pid());

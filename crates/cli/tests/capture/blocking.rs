@@ -1,0 +1,125 @@
+//! `--blocking` gives exact stacks, never hangs, and never leaves the target stopped.
+
+use std::fs;
+
+use stackglass_model::Loss;
+use stackglass_testkit::{Target, python, pythons, wait_until};
+
+use crate::support::{Profiler, heavy, program, signal, status_of, threads};
+
+/// Waits until the target is untraced and has used more CPU time.
+fn assert_runs_on(target: &Target) {
+    let account = || fs::read_to_string(format!("/proc/{}/schedstat", target.pid())).unwrap();
+    wait_until("it is let go", || (status_of(target.pid(), "TracerPid") == "0").then_some(()));
+    let before = account();
+    wait_until("it runs", || (account() != before).then_some(()));
+    assert!(!["T", "t"].contains(&&*status_of(target.pid(), "State")));
+}
+
+#[test]
+fn stacks_are_exact_on_every_build() {
+    let _turn = heavy();
+    for python in pythons(8) {
+        let target = Target::workload(&python, "threaded_calls");
+        let recording = Profiler::attach(&target, "--blocking -r 5khz -d 0.2").record();
+        assert!(recording.seconds_in("drive_calls") > 0.0, "{}", python.build);
+        for row in recording.inside("drive_calls") {
+            let chain: Vec<_> =
+                row.names.iter().take_while(|name| *name != "drive_calls").collect();
+            let whole = [["red_3", "red_2", "red_1"], ["blue_3", "blue_2", "blue_1"]];
+            let is_tail = |whole: &[&str; 3]| chain.len() <= 3 && chain == whole[3 - chain.len()..];
+            assert!(whole.iter().any(is_tail), "{}: {:?}", python.build, row.names);
+        }
+        assert_eq!(recording.facts.losses.get(Loss::UnreadableStack), 0, "{}", python.build);
+    }
+}
+
+#[test]
+fn a_short_script_ends_with_a_readable_file_100_times() {
+    let Some(python) = python("3.13") else { return };
+    let _turn = heavy();
+    for _ in 0..20 {
+        let runs =
+            [(); 5].map(|()| Profiler::run(&python, "--blocking", "launched.py brief").start());
+        for run in runs {
+            let recording = run.finish().succeeded().recording();
+            assert!(recording.seconds_in("brief") > 0.0);
+            assert_eq!(recording.rows.len() as u64, recording.facts.samples);
+        }
+    }
+}
+
+#[test]
+fn the_programs_status_and_signals_survive_tracing() {
+    let Some(python) = python("3.13") else { return };
+    let run = Profiler::run(&python, "--blocking -r 100khz", "launched.py exits 7").finish();
+    assert_eq!(run.status.code(), Some(7), "{}", run.stderr);
+    let run = Profiler::run(&python, "--blocking -r 10khz", "launched.py signals_itself").finish();
+    assert!(run.succeeded().recording().seconds_in("signals_itself") > 0.0);
+}
+
+#[test]
+fn the_target_runs_on_when_we_are_killed_or_suspended() {
+    let Some(python) = python("3.13") else { return };
+    let _turn = heavy();
+    let target = Target::workload(&python, "deep");
+    // At this rate the target is paused most of the time.
+    let mut run = Profiler::attach(&target, "--blocking -r 1000khz").start();
+    run.wait_for_sampling();
+    let pid = run.process().pid();
+    for _ in 0..10 {
+        signal("TSTP", pid);
+        wait_until("we are suspended", || (status_of(pid, "State") == "T").then_some(()));
+        assert_runs_on(&target);
+        signal("CONT", pid);
+        wait_until("it is paused again", || {
+            (status_of(target.pid(), "TracerPid") != "0").then_some(())
+        });
+    }
+    signal("KILL", pid);
+    run.finish();
+    assert_runs_on(&target);
+}
+
+#[test]
+fn a_stop_that_someone_else_made_is_kept() {
+    let Some(python) = python("3.13") else { return };
+    let target = Target::workload(&python, "deep");
+    let is_stopped = || (status_of(target.pid(), "State") == "T").then_some(());
+    signal("STOP", target.pid());
+    wait_until("it stops", is_stopped);
+
+    let recording = Profiler::attach(&target, "--blocking -d 0.1").record();
+    let places: std::collections::BTreeSet<_> = recording.rows.iter().map(|row| row.leaf).collect();
+    assert_eq!(places.len(), 1);
+    wait_until("it is back in its stop", is_stopped);
+    signal("CONT", target.pid());
+    assert_runs_on(&target);
+}
+
+#[test]
+fn a_traced_target_is_a_clear_error() {
+    let Some(python) = python("3.13") else { return };
+    let mut tracer = Target::spawn(python.command().arg(program("tracer.py")));
+    let pid = tracer.read_line();
+    let run = Profiler::new(&format!("attach {pid} --blocking -d 0.2 -o out.bin")).finish();
+    run.assert_failed(1, &format!("process {} is tracing it", tracer.pid()));
+    assert!(run.recording().facts.losses.get(Loss::FailedTick) > 0);
+}
+
+#[test]
+fn churning_threads_and_exec_from_a_thread_cause_no_hang() {
+    let _turn = heavy();
+    for python in ["3.13", "3.14t"].into_iter().filter_map(python) {
+        let mut execing = python.command();
+        execing.arg(program("threads.py")).arg("exec_in_thread");
+        for (target, function) in
+            [(threads(&python, "churn"), "churn"), (Target::spawn(&mut execing), "<module>")]
+        {
+            let recording = Profiler::attach(&target, "--blocking -r 10khz -d 0.4").record();
+            assert_eq!(recording.facts.duration, 400_000, "{function} on {}", python.build);
+            assert!(recording.seconds_in(function) > 0.0);
+            assert_runs_on(&target);
+        }
+    }
+}
