@@ -112,6 +112,11 @@ fn headers(maps: &[u8]) -> Vec<Mapping<'_>> {
     headers
 }
 
+/// The address and the path of each image in the text of a `maps` file. For fuzz targets.
+pub fn parse_maps(maps: &[u8]) -> Vec<(Address, &Path)> {
+    headers(maps).into_iter().map(|header| (Address(header.start), header.path)).collect()
+}
+
 /// The process's `maps`. If its first thread has exited, that file is empty but another's is not.
 fn maps(dir: &ProcDir) -> io::Result<Vec<u8>> {
     let maps = dir.bytes("maps")?;

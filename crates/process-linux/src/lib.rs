@@ -17,4 +17,5 @@ mod syscalls;
 mod threads;
 
 pub use host::LinuxHost;
+pub use images::parse_maps;
 pub use process::LinuxProcess;
