@@ -87,7 +87,7 @@ impl NativeStacks {
                 .stack(process, thread, Some(python), tables, losses)
                 .unwrap_or(Merged { stack: python.stack(), in_doubt: true }),
             Method::Sampled(sampled) if status.state() == State::Running => {
-                sampled.running(process, thread, python, tables, losses)
+                sampled.running(process, thread, python, tables)
             }
             // The kernel samples only what runs.
             Method::Sampled(_) => return python.stack(),

@@ -209,5 +209,19 @@ pub(super) fn native_only(
         root = tables.push(root, marker);
         losses.add(loss, 1);
     }
-    push_frames(root, plumbing::outside_python(&native.frames), tables)
+    // An eval loop here ran Python frames that were gone, or out of reach, when they were read.
+    let (frames, mut stack) = (&native.frames, root);
+    let interpreter = plumbing::interpreter_in(frames);
+    for (place, run) in frames.rsplit(plumbing::is_eval_loop).enumerate() {
+        if place > 0 {
+            let marker = tables.intern_marker(FrameKind::Unreadable);
+            if tables.pop(stack).is_none_or(|(_, innermost)| innermost != marker) {
+                stack = tables.push(stack, marker);
+            }
+            losses.add(Loss::UnreadableFrame, (place == 1).into());
+        }
+        let shown = run.iter().filter(|frame| plumbing::stands_alone(frame, interpreter));
+        stack = push_frames(stack, shown, tables);
+    }
+    stack
 }

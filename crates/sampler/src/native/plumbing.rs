@@ -60,17 +60,15 @@ pub(super) fn embedder(outer: &[NativeFrame]) -> &[NativeFrame] {
     &outer[..outer.len() - outer.iter().rev().take_while(starts_thread).count()]
 }
 
-/// The frames to show of a thread with no Python frames. An interpreter that is starting or
-/// stopping is told by its `Py_` functions alone.
-pub(super) fn outside_python(
-    frames: &[NativeFrame],
-) -> impl DoubleEndedIterator<Item = &NativeFrame> {
-    let interpreter = frames.iter().find(|it| is_python_main(it) || is_eval_loop(it));
-    let interpreter = interpreter.and_then(|frame| frame.image);
-    frames.iter().filter(move |frame| {
-        !is_hidden(frame, interpreter)
-            || frame.symbol.name().is_some_and(|it| it.starts_with("Py_"))
-    })
+/// The base of the interpreter's image, as far as a stack itself tells.
+pub(super) fn interpreter_in(frames: &[NativeFrame]) -> Option<Address> {
+    frames.iter().find(|frame| is_python_main(frame) || is_eval_loop(frame))?.image
+}
+
+/// Whether to show a frame of a stack that has no Python frames. An interpreter that is starting or
+/// stopping is told by its `Py_` functions.
+pub(super) fn stands_alone(frame: &NativeFrame, interpreter: Option<Address>) -> bool {
+    !is_hidden(frame, interpreter) || frame.symbol.name().is_some_and(|it| it.starts_with("Py_"))
 }
 
 fn is_python_main(frame: &NativeFrame) -> bool {

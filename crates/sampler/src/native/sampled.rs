@@ -9,6 +9,7 @@ use stackglass_process::{CpuEvent, CpuEvents, Host, Pid, Process, Registers, Tid
 
 use super::callers::Callers;
 use super::merge::{Merged, Proof, PythonThread, Segments, native_only};
+use super::plumbing::is_eval_loop;
 use super::unwinder::Unwinder;
 
 const MAX_RECENT: usize = 128;
@@ -114,7 +115,6 @@ impl Sampled {
         thread: Tid,
         python: PythonThread<'_>,
         tables: &mut Tables,
-        losses: &mut Losses,
     ) -> Merged {
         for (thread, native) in self.take(process, |other| other == thread) {
             self.recent.truncate(MAX_RECENT - 1);
@@ -124,13 +124,7 @@ impl Sampled {
         let alone = |in_doubt| Merged { stack: python.stack(), in_doubt };
         let Some(newest) = samples.clone().next() else { return alone(true) };
         let segments = Segments::new(python, self.unwinder.space(process.pid()));
-        let Some(innermost) = segments.innermost() else {
-            if python.stack() != StackId::EMPTY {
-                return alone(true);
-            }
-            let stack = native_only(&newest.native, StackId::EMPTY, tables, losses);
-            return Merged { stack, in_doubt: false };
-        };
+        let Some(innermost) = segments.innermost() else { return alone(true) };
         let mut good_from = 0;
         if python.0.frames(python.1).any(|frame| !frame.entry) {
             good_from = self.callers.see(thread, innermost, self.tick, tables);
@@ -162,6 +156,8 @@ impl Sampled {
         losses: &mut Losses,
     ) -> impl Iterator<Item = (Tid, StackId)> {
         let samples = self.take(process, |thread| !python.contains(&thread)).into_iter();
+        // A thread that has left Python since was counted by the ticks that saw it there.
+        let samples = samples.filter(|(_, native)| !native.frames.iter().any(is_eval_loop));
         samples
             .map(|(thread, native)| (thread, native_only(&native, StackId::EMPTY, tables, losses)))
     }
