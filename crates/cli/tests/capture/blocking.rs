@@ -9,7 +9,8 @@ use crate::support::{Profiler, heavy, program, signal, status_of, threads};
 
 /// Waits until the target is untraced and has used more CPU time.
 fn assert_runs_on(target: &Target) {
-    let account = || fs::read_to_string(format!("/proc/{}/schedstat", target.pid())).unwrap();
+    let account =
+        || fs::read_to_string(format!("/proc/{}/schedstat", target.pid())).expect("it lives");
     wait_until("it is let go", || (status_of(target.pid(), "TracerPid") == "0").then_some(()));
     let before = account();
     wait_until("it runs", || (account() != before).then_some(()));

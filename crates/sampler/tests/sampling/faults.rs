@@ -28,8 +28,8 @@ struct Ending {
 fn ending(target: &Target, plant: impl Fn(&Rig)) -> Ending {
     let (mut host, rig) = rigged();
     let config = Config { capture: Capture::ALL_THREADS | Capture::BLOCKING, ..Config::default() };
-    let mut sampler = Sampler::attach(&mut host, target.pid(), config).unwrap();
-    while sampler.next_batch().unwrap().unwrap().samples.is_empty() {}
+    let mut sampler = Sampler::attach(&mut host, target.pid(), config).expect("it attaches");
+    while sampler.next_batch().expect("no fault yet").expect("it goes on").samples.is_empty() {}
     let planted = sampler.facts().duration;
     plant(&rig);
 

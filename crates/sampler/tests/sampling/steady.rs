@@ -12,7 +12,7 @@ use crate::rigged::rigged;
 /// Takes batches until the sampler's clock has reached that second.
 fn run_until(sampler: &mut Sampler<'_>, second: u64) {
     while sampler.facts().duration < second * 1_000_000 {
-        sampler.next_batch().unwrap().unwrap();
+        sampler.next_batch().expect("no error").expect("it goes on");
     }
 }
 
