@@ -1,8 +1,19 @@
-//! `cargo xtask golden`.
+//! `cargo xtask golden`: checks our exports of CPython's recordings against their snapshots.
 
+use anyhow::Result;
+
+use crate::shell::{cargo, run};
+
+/// Check the exports of the recordings in testdata/tachyon-corpus
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// Rewrite the snapshots. They must still agree with CPython's own exports
+    #[arg(long)]
+    update: bool,
+}
 
-pub(crate) fn execute(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("`golden` is not built yet")
+pub(crate) fn execute(args: Args) -> Result<()> {
+    let update = if args.update { "always" } else { "no" };
+    let test = ["test", "--package", "stackglass", "--test", "recording", "golden"];
+    run(cargo().args(test).env("INSTA_UPDATE", update))
 }

@@ -102,11 +102,9 @@ impl Cpython {
             self.shed_at =
                 out.tables.bytes() + STACK_BUDGET.max(names.size() + self.threads.cost());
         }
-        let mut more = true;
-        while more && out.samples.len() < BATCH_SIZE {
-            more = section.decode(|bytes| self.threads.step(bytes, out))?;
-        }
+        let more = fill(section, &mut self.threads, out);
         out.work.bytes = names.size() as u64 + section.inflated();
+        let more = more?;
         out.facts.samples += out.samples.len() as u64;
         if out.facts.samples > self.header.samples
             || !more && out.facts.samples < self.header.samples
@@ -120,4 +118,14 @@ impl Cpython {
         }
         Ok(!out.samples.is_empty())
     }
+}
+
+/// Decodes up to a batch, and says whether the section may hold more.
+fn fill(section: &mut Section, threads: &mut Threads, out: &mut Decoded) -> Result<bool, Problem> {
+    while out.samples.len() < BATCH_SIZE {
+        if !section.decode(|bytes| threads.step(bytes, out))? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

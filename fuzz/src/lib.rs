@@ -1,0 +1,6 @@
+//! What the fuzz targets share.
+
+#[allow(dead_code, reason = "the format's own tests use the rest")]
+#[path = "../../crates/format/tests/format/checks/mod.rs"]
+mod checks;
+pub mod format;
