@@ -10,7 +10,7 @@ export function showRun({ run, baseline }) {
   document.title = `${run.title} · stackglass`;
   byId("title").textContent = byId("title").title = run.title;
   byId("runs").append(baseline ? runLine(run, "Now") : runLine(run));
-  if (baseline) byId("runs").append(runLine(baseline.run, "Baseline", baseline.run.title));
+  if (baseline) byId("runs").append(runLine(baseline.run, "Baseline", baseline.run.title === run.title ? "" : baseline.run.title));
   const advice = [run.advice, baseline?.run.advice && `Baseline: ${baseline.run.advice}`];
   byId("advice").textContent = advice.filter(Boolean).join(". ");
 }

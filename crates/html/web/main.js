@@ -26,6 +26,7 @@ function mountPage(data) {
   if (changed >= 0) store.update({ selected: changed });
   mountFindings(store);
   mountFilters(store);
+  byId("timeline").hidden = !data.timeline;
   if (data.timeline) new TimelinePanel(store, data.timeline);
   if (data.kind === "heatmap") mountFiles(store);
   else mountFunctions(store);

@@ -77,7 +77,8 @@ function chooseLines(name, text, heat) {
     for (let more = 0; more < CONTEXT_LINES && text.get(last + 1)?.trim(); more++) last++;
     let start = first;
     while (text.has(start - 1) && !text.get(start)?.includes(definition)) start--;
-    first = text.get(start)?.includes(definition) ? start : first - CONTEXT_LINES;
+    if (text.get(start)?.includes(definition)) first = start;
+    else for (let more = 0; more < CONTEXT_LINES && text.get(first - 1)?.trim(); more++) first--;
     while (text.get(first - 1)?.trimStart().startsWith("@")) first--;
   }
   const around = [...text.keys()].filter((line) => line >= first && line <= last);

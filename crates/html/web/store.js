@@ -78,8 +78,9 @@ export class Store {
   update(change) {
     Object.assign(this.view, change);
     if (change.filter) {
+      const follows = this.view.selected === this.hottest();
       this.now = this.#current();
-      if (!this.now.functions.has(this.view.selected)) this.view.selected = this.hottest();
+      if (follows || !this.now.functions.has(this.view.selected)) this.view.selected = this.hottest();
     }
     if (change.query !== undefined) this.matches = this.#search(change.query);
     for (const { keys, render } of this.#watchers) {
@@ -99,7 +100,7 @@ export class Store {
   }
 
   /**
-   * Visits the cells of the selected time range and threads, in any state.
+   * The cells to read, and a test for those of the selected time range and threads, in any state.
    * @returns {{cells: Cells, keep: (cell: number) => boolean}}
    */
   scope() {

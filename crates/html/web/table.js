@@ -60,6 +60,7 @@ export class Table {
     this.#rows = new Map(ranked.slice(0, MOST_ROWS).map(([key]) => [key, this.#row(key, columns)]));
     const head = make("tr", "", make("th", "", listing.title), ...columns.map((column, index) => this.#heading(column, index)));
     byId("list-table").replaceChildren(make("thead", "", head), make("tbody", "", ...this.#rows.values()));
+    byId("list").scrollTop = 0;
     const more = ranked.length - this.#rows.size;
     byId("list-note").textContent =
       more > 0 ? `${more.toLocaleString("en")} more. Search to find them.` : ranked.length ? "" : "Nothing matches.";

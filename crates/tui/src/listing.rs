@@ -175,7 +175,7 @@ impl Scope<'_> {
             let subject =
                 if by_thread { Subject::thread(thread) } else { Subject::Process(thread.pid) };
             let (row, work) = groups.entry(subject).or_insert_with_key(|subject| {
-                let name = if by_thread { thread.label() } else { thread.command.clone() };
+                let name = if by_thread { thread.label() } else { thread.short_command() };
                 let (subject, name) = (subject.clone(), format!("{} {name}", thread.pid));
                 let (detail, total) = Default::default();
                 (

@@ -44,9 +44,7 @@ impl Transcript {
         }
         command.stderr(writer);
 
-        let (file, held) = (named.into_file(), VecDeque::new());
-        let spool = Spool { file, position: 0, held, dropped: 0, released: false };
-        let transcript = Self(Arc::new(Mutex::new(spool)));
+        let transcript = Self::of(named.into_file());
         let weak = Arc::downgrade(&transcript.0);
         thread::Builder::new().name("transcript".to_owned()).spawn(move || {
             while weak.upgrade().map(|spool| Self(spool).catch_up()).is_some() {
@@ -54,6 +52,11 @@ impl Transcript {
             }
         })?;
         Ok(transcript)
+    }
+
+    fn of(file: File) -> Self {
+        let spool = Spool { file, position: 0, held: VecDeque::new(), dropped: 0, released: false };
+        Self(Arc::new(Mutex::new(spool)))
     }
 
     /// Passes on all that has been written so far. Call it when the program has ended.
@@ -128,5 +131,29 @@ impl Spool {
             )?;
         }
         io::stderr().write_all(held.make_contiguous())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_output_keeps_its_end_and_a_bounded_file() {
+        let named = NamedTempFile::new().unwrap();
+        let mut program = OpenOptions::new().append(true).open(named.path()).unwrap();
+        let transcript = Transcript::of(named.into_file());
+        let flood = FILE_BYTES + 1;
+        program.set_len(flood).unwrap();
+        transcript.catch_up();
+        let ending = "\nfirst\n10%\r99%\r\n\tlast\n";
+        program.write_all(ending.as_bytes()).unwrap();
+        transcript.catch_up();
+
+        assert_eq!(transcript.tail(3), ["first", "99%", "    last"]);
+        assert_eq!(program.metadata().unwrap().len(), ending.len() as u64);
+        let spool = transcript.spool();
+        assert_eq!(spool.held.len(), HELD_BYTES);
+        assert_eq!(spool.dropped + HELD_BYTES, flood as usize + ending.len());
     }
 }

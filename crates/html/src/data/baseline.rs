@@ -1,9 +1,7 @@
 //! The older side of a comparison, and which functions have changed since.
 
-use hashbrown::HashMap;
 use serde::Serialize;
-use stackglass_collectors::Tally;
-use stackglass_collectors::{Functions, Noise, Profile, match_functions, totals};
+use stackglass_collectors::{Functions, Noise, Profile, Tally, match_functions, totals};
 use stackglass_model::Facts;
 
 use super::Side;
@@ -14,23 +12,30 @@ use super::run::Run;
 pub(super) struct Baseline {
     run: Run,
     cells: Cells,
-    changed: Vec<u32>,
+    changed: Vec<usize>,
 }
 
 impl Baseline {
     pub(super) fn new(old: &Side<'_>, facts: &Facts, new: &Side<'_>) -> Self {
-        let mut times = HashMap::<u32, [Tally; 2]>::new();
-        for (which, side) in [old, new].into_iter().enumerate() {
-            for (function, time) in busy_times(side) {
-                times.entry(function).or_default()[which] += time;
-            }
-        }
-        let [old_work, new_work] = times[&0];
-        let noise = Noise::new(old_work, new_work);
-        times.retain(|_, [old, new]| noise.is_exceeded(*old, *new));
-        let mut changed: Vec<_> = times.into_keys().collect();
-        changed.sort_unstable();
+        let count = old
+            .function_numbers
+            .iter()
+            .chain(&new.function_numbers)
+            .max()
+            .map_or(1, |&last| last as usize + 1);
+        let [before, after] = [old, new].map(|side| busy_times(side, count));
+        let noise = Noise::new(before[0], after[0]);
+        let changed = (0..count).filter(|&at| noise.is_exceeded(before[at], after[at])).collect();
         Self { run: Run::new(old.profile, facts), cells: old.cells(), changed }
+    }
+}
+
+/// Gives one number to functions that matching cannot tell apart, such as those of two copies of a
+/// library. Otherwise one of them would seem new, and the other grown.
+pub(super) fn merge_namesakes(profile: &Profile, functions: &Functions, numbers: &mut [u32]) {
+    let side = (profile.tables(), functions);
+    for (index, namesake) in match_functions(side, side).into_iter().enumerate() {
+        numbers[index] = numbers[namesake.unwrap_or(index)];
     }
 }
 
@@ -44,13 +49,11 @@ pub(super) fn shared_functions(
     matches.into_iter().map(|found| Some(new.function_numbers[found?])).collect()
 }
 
-/// The time that is not idle, of the root and of each function.
-fn busy_times(side: &Side<'_>) -> impl Iterator<Item = (u32, Tally)> {
-    let Side { profile, functions, .. } = side;
-    let busy = side.busy();
-    let root = busy.clone().map(|cell| cell.tally()).sum();
-    let totals =
-        totals(profile.tables(), busy, functions.all().len(), |frame| Some(functions.of(frame)));
-    let numbers = side.function_numbers.iter().copied();
-    numbers.zip(totals.into_iter().map(|totals| totals.total)).chain([(0, root)])
+/// The time at work in each of the page's functions, the root included.
+fn busy_times(side: &Side<'_>, count: usize) -> Vec<Tally> {
+    let number = |frame| Some(side.function_numbers[side.functions.of(frame)] as usize);
+    let totals = totals(side.profile.tables(), side.busy(), count, number);
+    let mut times: Vec<_> = totals.into_iter().map(|totals| totals.total).collect();
+    times[0] = side.busy().map(|cell| cell.tally()).sum();
+    times
 }

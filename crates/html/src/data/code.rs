@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
 use serde::Serialize;
-use stackglass_collectors::{self as collectors, Owner, Sources, opcode};
-use stackglass_model::{self as model, FrameKind, PythonVersion, Tables, printable};
+use stackglass_collectors::{self as collectors, Functions, Owner, Sources, opcode};
+use stackglass_model::{self as model, FrameKind, Location, PythonVersion, Tables, printable};
 
 use super::Kind;
 use super::excerpts::{Excerpt, Reach, SOURCE_BYTES, excerpts};
@@ -63,7 +63,21 @@ impl Code {
         }
     }
 
-    pub(super) fn add_function(&mut self, tables: &Tables, function: &collectors::Function) -> u32 {
+    /// The page's number for each function. Those that are not `known` already are added.
+    pub(super) fn add_functions(
+        &mut self,
+        tables: &Tables,
+        functions: &Functions,
+        known: impl Fn(usize) -> Option<u32>,
+    ) -> Vec<u32> {
+        let all = functions.all().iter().enumerate();
+        all.map(|(index, function)| {
+            known(index).unwrap_or_else(|| self.add_function(tables, function))
+        })
+        .collect()
+    }
+
+    fn add_function(&mut self, tables: &Tables, function: &collectors::Function) -> u32 {
         let path = tables.string(function.file);
         let file = *self.file_numbers.entry_ref(path).or_insert_with(|| {
             self.files.push(File {
@@ -93,25 +107,21 @@ impl Code {
         self.functions.len() as u32 - 1
     }
 
-    /// The number of a function's frame. Without `at`, the frame has no line.
+    /// The page's number for a frame of one of its functions.
     pub(super) fn frame(
         &mut self,
         function: u32,
-        at: Option<&model::Frame>,
+        frame: &model::Frame,
         python: Option<PythonVersion>,
     ) -> u32 {
-        let mut frame = Frame { function, ..Frame::default() };
-        if let Some(&model::Frame { location, opcode: number, .. }) = at {
-            frame.line = u32::try_from(location.line).unwrap_or(0);
-            frame.opcode = number.map(|number| {
-                let known = python.and_then(|python| opcode(python, number));
-                known.map_or_else(|| format!("<{number}>"), |opcode| opcode.to_string())
-            });
-            let end =
-                if location.end_line > location.line { i32::MAX } else { location.end_column };
-            let has_span = number.is_some() && (0..end).contains(&location.column);
-            frame.span = has_span.then_some([location.column, end]);
-        }
+        let Location { line, end_line, column, end_column } = frame.location;
+        let opcode = frame.opcode.map(|number| {
+            let known = python.and_then(|python| opcode(python, number));
+            known.map_or_else(|| format!("<{number}>"), |opcode| opcode.to_string())
+        });
+        let end = if end_line > line { i32::MAX } else { end_column };
+        let span = (opcode.is_some() && (0..end).contains(&column)).then_some([column, end]);
+        let frame = Frame { function, line: u32::try_from(line).unwrap_or(0), opcode, span };
         *self.frame_numbers.entry(frame).or_insert_with_key(|frame| {
             self.frames.push(frame.clone());
             self.frames.len() as u32 - 1

@@ -64,13 +64,19 @@ impl Data {
     pub(crate) fn new(page: &Page<'_>, kind: Kind) -> io::Result<Self> {
         let (mut code, mut stacks) = (Code::root(), Stacks::root());
         let functions = Functions::new(page.profile.tables());
-        let side = Side::new(page.profile, &functions, None, &mut code, &mut stacks);
+        let mut numbers = code.add_functions(page.profile.tables(), &functions, |_| None);
+        if page.baseline.is_some() {
+            baseline::merge_namesakes(page.profile, &functions, &mut numbers);
+        }
+        let side = Side::new(page.profile, &functions, numbers, &mut code, &mut stacks);
         if page.source {
             code.read_source(kind);
         }
         let baseline = page.baseline.map(|(profile, facts)| {
             let functions = Functions::new(profile.tables());
-            let old = Side::new(profile, &functions, Some(&side), &mut code, &mut stacks);
+            let shared = baseline::shared_functions(profile, &functions, &side);
+            let numbers = code.add_functions(profile.tables(), &functions, |index| shared[index]);
+            let old = Side::new(profile, &functions, numbers, &mut code, &mut stacks);
             Baseline::new(&old, facts, &side)
         });
         Ok(Self {
@@ -88,25 +94,15 @@ impl Data {
 }
 
 impl<'a> Side<'a> {
-    /// A baseline shares the functions that it has in common with the `newer` profile.
     fn new(
         profile: &'a Profile,
         functions: &'a Functions,
-        newer: Option<&Side<'_>>,
+        function_numbers: Vec<u32>,
         code: &mut Code,
         stacks: &mut Stacks,
     ) -> Self {
-        let tables = profile.tables();
-        let shared = newer.map(|newer| baseline::shared_functions(profile, functions, newer));
-        let numbers = functions.all().iter().enumerate().map(|(index, function)| {
-            let known = shared.as_ref().and_then(|shared| shared[index]);
-            known.unwrap_or_else(|| code.add_function(tables, function))
-        });
-        let function_numbers: Vec<_> = numbers.collect();
         let places = stacks.append(profile, |id, python| {
-            let function = function_numbers[functions.of(id)];
-            // A baseline's lines are those of another version of the source.
-            code.frame(function, newer.is_none().then(|| tables.frame(id)), python)
+            code.frame(function_numbers[functions.of(id)], profile.tables().frame(id), python)
         });
         Self { profile, functions, function_numbers, places, idle: idle_cells(profile, functions) }
     }

@@ -57,7 +57,7 @@ fn title(profile: &Profile, facts: &Facts) -> String {
             let program = program.rsplit(['/', '\\']).next().unwrap_or(program);
             arguments.iter().fold(program.to_owned(), |line, word| line + " " + word)
         }
-        (None, Some(process), _) => process.command.clone(),
+        (None, Some(process), _) => process.short_command(),
         (None, None, Some(pid)) => format!("Process {pid}"),
         (None, None, None) => "Python profile".to_owned(),
     }

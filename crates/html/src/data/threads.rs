@@ -24,7 +24,8 @@ impl Threads {
         for row in rows {
             numbers.entry((row.pid, row.started)).or_insert_with(|| {
                 processes.push(
-                    printable(format!("{} {}", row.pid, row.command).trim_end()).into_owned(),
+                    printable(format!("{} {}", row.pid, row.short_command()).trim_end())
+                        .into_owned(),
                 );
                 processes.len() - 1
             });
