@@ -1,0 +1,13 @@
+//! The summary, `diff` and every export, through the real binary.
+
+mod consumers;
+mod destinations;
+mod diff;
+mod faults;
+mod programs;
+#[path = "../../../collectors/tests/profile/script.rs"]
+mod script;
+mod snapshots;
+mod support;
+mod tachyon;
+mod text;

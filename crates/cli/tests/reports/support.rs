@@ -1,0 +1,185 @@
+//! A folder to run the binary in, and the made-up run that most tests export.
+
+use std::fs;
+use std::io::Read;
+use std::path::PathBuf;
+use std::process::Command;
+
+use flate2::read::GzDecoder;
+use stackglass_format::{Compression, Writer};
+use stackglass_model::{Loss, Sample, Status};
+use tempfile::TempDir;
+
+use crate::script::{BLOCKED, RUNNING, Script, WAITING};
+
+/// The flags of every format that is made from a profile. Each writes the file `out`.
+pub(crate) const FORMATS: [&str; 13] = [
+    "-o out",
+    "--pstats -l 99",
+    "--pstats -o out",
+    "--collapsed -o out",
+    "--jsonl -o out",
+    "--gecko -o out",
+    "--speedscope -o out",
+    "--chrome-trace -o out",
+    "--pprof -o out",
+    "--svg -o out",
+    "--flamegraph -o out",
+    "--diff-flamegraph run.bin -o out",
+    "--heatmap -o out",
+];
+
+pub(crate) struct Folder(TempDir);
+
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ran {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let output = command.output().expect("the command starts");
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn succeeded(self) -> Self {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_failed(&self, code: i32, message: &str) {
+        assert_eq!(self.code, Some(code), "{}", self.stderr);
+        assert!(self.stderr.contains(message), "{:?} lacks {message:?}", self.stderr);
+    }
+}
+
+impl Folder {
+    pub(crate) fn new() -> Self {
+        Self(TempDir::new().expect("a temporary folder"))
+    }
+
+    /// With the script recorded as `run.bin`.
+    pub(crate) fn with(script: &Script) -> Self {
+        let folder = Self::new();
+        folder.record(script, "run.bin");
+        folder
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).expect("the file is text")
+    }
+
+    /// Sorted.
+    pub(crate) fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).expect("the folder exists").flatten();
+        let mut names: Vec<_> = entries.map(|it| it.file_name().to_string_lossy().into()).collect();
+        names.sort();
+        names
+    }
+
+    pub(crate) fn record(&self, script: &Script, name: &str) {
+        let mut writer = Writer::create(&self.path(name), Compression::Zstd).expect("a new file");
+        let facts = script.feed(&mut writer);
+        writer.finish(&facts).expect("the recording is written");
+    }
+
+    /// The binary, with arguments that are split at spaces.
+    pub(crate) fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_stackglass"));
+        command.args(words.split_whitespace()).current_dir(&self.0);
+        command.env("PYTHONDONTWRITEBYTECODE", "1").env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    pub(crate) fn run(&self, words: &str) -> Ran {
+        Ran::of(&mut self.command(words))
+    }
+
+    #[track_caller]
+    pub(crate) fn replay(&self, flags: &str) -> Ran {
+        self.run(&format!("replay run.bin {flags}")).succeeded()
+    }
+
+    /// What `run.bin` is in one of the [`FORMATS`], and what was said on stderr.
+    #[track_caller]
+    pub(crate) fn export(&self, flags: &str) -> (Vec<u8>, String) {
+        let (ran, out) = (self.replay(flags), self.path("out"));
+        let mut bytes = if out.is_dir() {
+            let page = fs::read(out.join("index.html")).expect("the heat map has an index");
+            fs::remove_dir_all(out).map(|()| page)
+        } else if out.exists() {
+            fs::read(&out).and_then(|bytes| fs::remove_file(out).map(|()| bytes))
+        } else {
+            Ok(ran.stdout.into_bytes())
+        }
+        .expect("the output is read and removed");
+        if flags.starts_with("--pprof") {
+            let zipped = std::mem::take(&mut bytes);
+            GzDecoder::new(&zipped[..]).read_to_end(&mut bytes).expect("pprof is gzipped");
+        }
+        (bytes, ran.stderr)
+    }
+}
+
+/// A server with every kind of frame, a stall, GIL contention and an idle pool. A `scale` of 1 is
+/// 14 ticks.
+pub(crate) fn server(scale: u64) -> Script {
+    const LOOP: &str =
+        "/srv/shop/app.py <module> 40 > std/asyncio/base_events.py BaseEventLoop.run_forever 683";
+    const POOL: &str =
+        "std/threading.py Thread.run 994 > std/concurrent/futures/thread.py _worker 93";
+    let view = format!("{LOOP} > <task> checkout task > /srv/shop/views/cart.py checkout 12");
+    let resize = format!("{POOL} > /srv/shop/images.py resize 7");
+    let step = Status::IN_STEP | Status::NEW_STEP;
+    let mut script = Script::new();
+    script.facts.losses.add(Loss::UnreadableStack, scale);
+    script.facts.labels.push(("service".into(), "shop".into()));
+
+    script.task = script.tables.intern_string("checkout");
+    script.play(
+        1,
+        &format!("{view} > pkg/redis/client.py Redis.get 80"),
+        BLOCKED | step,
+        5 * scale,
+    );
+    script.play(1, &view, WAITING | Status::IN_STEP, 3 * scale);
+    script.task = script.tables.intern_string("");
+    script.play(
+        1,
+        &format!("{LOOP} > std/selectors.py EpollSelector.select 452"),
+        BLOCKED,
+        5 * scale,
+    );
+    script.play(1, "~ <unreadable> unreadable", RUNNING, scale);
+    script.play(2, POOL, BLOCKED, 5 * scale);
+    let native = "/lib/libjpeg.so.8 decode_block native";
+    script.play(2, &format!("{resize} > {native}"), RUNNING, 3 * scale);
+    script.play(
+        2,
+        &format!("{resize} > {native} > [kernel] clear_page kernel"),
+        Status::ON_CPU,
+        scale,
+    );
+    script.play(2, &format!("{resize} > ~ <GC> gc"), RUNNING, scale);
+    script.play(3, "~ web-7f3a group > [jit] Filter.apply jit", Status::ON_CPU, 2 * scale);
+    // A suspended task is sampled at the same ticks as its thread.
+    let stack = script.stack("<task> mailer task > /srv/shop/mail.py send 3");
+    let status = Status::SUSPENDED | Status::MAIN_THREAD;
+    let waits =
+        script.samples[..2 * scale as usize].iter().map(|&it| Sample { stack, status, ..it });
+    script.samples.extend(waits.collect::<Vec<_>>());
+    script.samples.sort_by_key(|sample| sample.time);
+    script
+}
