@@ -40,12 +40,16 @@ struct Node {
     mine: StackId,
     /// The stack up to the innermost Python frame.
     python: StackId,
+    /// What `mine` was at the innermost loop: the user's call that runs it.
+    host: StackId,
     /// A library or a loop is on the stack.
     served: bool,
     /// A loop is on the stack, with none of the user's frames inside it.
     in_loop: bool,
     /// An import is on the stack.
     importing: bool,
+    /// The stack is a task's own, so it does not show the loop that runs it.
+    bare_task: bool,
 }
 
 /// Says for each stack of a profile where the user's own code is in it.
@@ -77,7 +81,10 @@ impl<'a> Lineage<'a> {
                     node = Node { python: node.python, ..Node::default() };
                 } else {
                     node.importing |= function.path.starts_with("<frozen importlib");
-                    node.in_loop |= loops[functions.of(frame)];
+                    node.bare_task |= function.kind == FrameKind::Task && !node.served;
+                    if loops[functions.of(frame)] {
+                        (node.host, node.in_loop) = (node.mine, true);
+                    }
                     node.served |= node.in_loop || function.owner == Owner::Library;
                 }
             }
@@ -110,16 +117,19 @@ impl<'a> Lineage<'a> {
 
     /// For each of the profile's cells, whether it only waits for work.
     pub(crate) fn idle(&self, profile: &Profile) -> Vec<bool> {
-        let mine = |cell: &Cell| self.nodes[cell.stack.index()].mine;
         let mut lives = vec![Life::default(); profile.threads().len()];
-        let mut calls = HashMap::<_, u64>::new();
+        // By thread and call: the time in the call itself, and in all that its loop ran.
+        let (mut calls, mut loops) = (HashMap::<_, u64>::new(), HashMap::<_, u64>::new());
         for cell in profile.thread_cells() {
-            let life = &mut lives[cell.thread as usize];
-            life.time += cell.weight;
-            life.awake += if cell.state == State::Blocked { 0 } else { cell.weight };
+            let (node, life) = (self.nodes[cell.stack.index()], &mut lives[cell.thread as usize]);
             life.works |= !self.ends_in(cell.stack, is_wait);
-            life.runs_mine |= mine(cell) != StackId::EMPTY;
-            *calls.entry((cell.thread, mine(cell))).or_default() += cell.weight;
+            life.runs_mine |= node.mine != StackId::EMPTY;
+            if !node.importing && !node.bare_task {
+                life.time += cell.weight;
+                life.awake += if cell.state == State::Blocked { 0 } else { cell.weight };
+                *calls.entry((cell.thread, node.mine)).or_default() += cell.weight;
+                *loops.entry((cell.thread, node.host)).or_default() += cell.weight;
+            }
         }
         let workers = lives.iter().filter(|life| life.works).count();
         let any_mine = lives.iter().any(|life| life.runs_mine);
@@ -127,20 +137,20 @@ impl<'a> Lineage<'a> {
         let is_idle = |cell: &Cell| {
             let (node, life) = (self.nodes[cell.stack.index()], lives[cell.thread as usize]);
             if node.mine == StackId::EMPTY {
-                let dormant = any_mine && !life.runs_mine && life.awake * 20 <= life.time;
+                let dormant = any_mine && !life.runs_mine && life.awake <= life.time / 20;
                 return dormant || self.ends_in(cell.stack, is_wait);
             }
             // A call that is most of a thread's life is its main loop. A shorter one, or one in a
             // view or a test, is a delay that the user wants to see.
-            let call = calls[&(cell.thread, node.mine)] as f64 / life.time.max(1) as f64;
+            let share = |times: &HashMap<_, u64>| {
+                let time = times.get(&(cell.thread, node.mine)).copied().unwrap_or(0);
+                time as f64 / life.time.max(1) as f64
+            };
             let served = self.nodes[node.mine.index()].served;
-            let runs_loop = node.in_loop && call >= if served { 0.95 } else { 0.5 };
-            let others_work = workers > usize::from(life.works);
+            let runs_loop = node.in_loop && share(&loops) >= if served { 0.95 } else { 0.5 };
+            let oversees = !served && workers > usize::from(life.works) && share(&calls) >= 0.5;
             (runs_loop && self.ends_in(cell.stack, is_wait))
-                || (!served
-                    && others_work
-                    && call >= 0.5
-                    && self.ends_in(cell.stack, waits_for_peer))
+                || (oversees && self.ends_in(cell.stack, waits_for_peer))
         };
         let cells = profile.cells().iter();
         cells.map(|cell| cell.state == State::Blocked && !cell.suspended && is_idle(cell)).collect()
@@ -149,6 +159,7 @@ impl<'a> Lineage<'a> {
 
 #[derive(Clone, Copy, Default)]
 struct Life {
+    /// Without imports, which can be most of a short run.
     time: u64,
     /// The time not blocked.
     awake: u64,

@@ -99,7 +99,7 @@ impl Output {
 
 fn record(to: &Destination, compression: Compression, facts: &Facts) -> Result<Box<Recording>> {
     let path = to.path(facts).context("a recording needs a file")?;
-    Recording::create(&path, compression, facts).map(Box::new)
+    Recording::create(&path, compression).map(Box::new)
 }
 
 impl Sink for Output {

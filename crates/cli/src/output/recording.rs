@@ -29,7 +29,7 @@ impl From<Compression> for stackglass_format::Compression {
 pub(crate) struct Recording(Writer);
 
 impl Recording {
-    pub(crate) fn create(path: &Path, compression: Compression, _: &Facts) -> Result<Self> {
+    pub(crate) fn create(path: &Path, compression: Compression) -> Result<Self> {
         Ok(Self(Writer::create(path, compression.into())?))
     }
 

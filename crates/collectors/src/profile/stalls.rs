@@ -21,7 +21,7 @@ pub struct Stall {
     pub count: u64,
     pub total: u64,
     pub longest: u64,
-    /// The task of the longest. Empty for a plain callback.
+    /// The task of the longest whose task was read. Empty for a plain callback.
     pub task: String,
 }
 
@@ -143,9 +143,9 @@ impl Step {
         let length = seen.saturating_add(interval);
         stall.count += 1;
         stall.total = stall.total.saturating_add(length);
-        if length > stall.longest {
-            stall.longest = length;
+        if !self.task.is_empty() && (length > stall.longest || stall.task.is_empty()) {
             stall.task.clone_from(&self.task);
         }
+        stall.longest = stall.longest.max(length);
     }
 }

@@ -14,7 +14,7 @@ pub fn scarcity(profile: &Profile, facts: &Facts) -> Option<String> {
     if samples >= FEW {
         return None;
     }
-    let unread = facts.losses.get(Loss::FailedTick) + facts.losses.get(Loss::SkippedProcess);
+    let unread = facts.losses.get(Loss::FailedTick).max(facts.losses.get(Loss::SkippedProcess));
     let length = duration(facts.duration);
     let filter = match facts.mode {
         Some(Mode::Cpu) => Some("on a CPU"),

@@ -44,6 +44,17 @@ fn servers_pools_loops_and_joins_wait_for_work() {
 }
 
 #[test]
+fn a_busy_loop_still_waits_for_work_between_its_tasks() {
+    let main = format!("/app/a.py <module> 9 > {LOOP}");
+    let wait = (1, &*format!("{main} > {SELECT}"), BLOCKED, 10);
+    for rest in
+        [&format!("{main} > /app/a.py handler 1"), "<task> Task-1 task > /app/a.py handler 1"]
+    {
+        assert!(is_idle(&[wait, (1, rest, RUNNING, 90)]), "{rest}");
+    }
+}
+
+#[test]
 fn a_wait_that_the_user_asked_for_is_work() {
     let work = (9, "/app/a.py work 1", RUNNING, 100);
     for stack in [

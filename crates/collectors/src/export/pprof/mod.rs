@@ -10,7 +10,7 @@ use prost::Message;
 use stackglass_model::{Facts, Frame, FrameKind, Mode, State, StringId, Tables, printable};
 
 use super::labels::{Keyed, line_of, losses, name_of, subject};
-use crate::{Cell, Function, Functions, Profile};
+use crate::{Cell, Function, Functions, Owner, Profile};
 
 /// The one mapping. It says that nothing is left for pprof to look up in a binary.
 const MAPPING: u64 = 1;
@@ -72,8 +72,13 @@ fn nanos(micros: u64) -> u64 {
 /// pprof merges functions by name alone, so a Python function's holds its module, as Go's do.
 fn full_name(tables: &Tables, function: &Function) -> String {
     let name = name_of(tables, function);
+    let module = function.module();
     match function.kind {
-        FrameKind::Python => format!("{}.{name}", function.module()),
+        // Where the user's packages begin is a guess that can differ from one profile to the next.
+        FrameKind::Python if function.owner == Owner::Mine => {
+            format!("{}.{name}", module.rsplit('.').next().unwrap_or_default())
+        }
+        FrameKind::Python => format!("{module}.{name}"),
         _ => name,
     }
 }

@@ -152,7 +152,7 @@ impl<'a> Summary<'a> {
     }
 
     /// Starts a row with a time, and its share of `whole`.
-    fn figures<'p>(page: &'p mut Page, scale: Scale, time: u64, whole: u64) -> &'p mut Page {
+    fn figures(page: &mut Page, scale: Scale, time: u64, whole: u64) -> &mut Page {
         page.put(PLAIN, &columns([7, 5], [&scale.show(time), &share(time, whole)]))
     }
 }

@@ -1,0 +1,128 @@
+//! Exports a recording of 10 million samples and 100,000 stacks to every format.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use stackglass_testkit::on_path;
+
+use super::table::{NOTHING, grouped};
+use super::{Bench, usage};
+use crate::install;
+use crate::shell::{cargo, read, root, run};
+
+const SAMPLES: u64 = 10_000_000;
+const STACKS: u64 = 100_000;
+const MAX_MEGABYTES: f64 = 300.0;
+/// For four times the samples and stacks. A cost that is quadratic would grow sixteen times.
+const MAX_GROWTH: f64 = 8.0;
+const MAX_SECONDS_TO_OPEN: f64 = 1.5;
+
+const FORMATS: [&str; 11] = [
+    "summary",
+    "pstats",
+    "collapsed",
+    "jsonl",
+    "svg",
+    "pprof",
+    "speedscope",
+    "gecko",
+    "chrome-trace",
+    "flamegraph",
+    "heatmap",
+];
+
+struct Cost {
+    seconds: f64,
+    megabytes: f64,
+    bytes: u64,
+}
+
+pub(super) fn measure(bench: &Bench) -> Result<()> {
+    let (quarter, whole) = (record(bench, 4)?, record(bench, 1)?);
+    let title = format!(
+        "Exports of {} samples in {} stacks",
+        grouped(SAMPLES as f64),
+        grouped(STACKS as f64)
+    );
+    bench.report.table(&title, &["Format", "Seconds", "Against a quarter", "Peak MB", "Output MB"]);
+    for format in FORMATS.into_iter().filter(|format| bench.wants(format)) {
+        let (small, large) = (export(bench, &quarter, format)?, export(bench, &whole, format)?);
+        let growth = large.seconds / small.seconds;
+        let cells = [
+            format.to_owned(),
+            format!("{:.1}", large.seconds),
+            format!("{growth:.1}x"),
+            grouped(large.megabytes),
+            format!("{:.1}", large.bytes as f64 / 1e6),
+        ];
+        let met = growth <= MAX_GROWTH && large.megabytes < MAX_MEGABYTES;
+        bench.report.row(&cells, &format!("{MAX_GROWTH}x, {MAX_MEGABYTES} MB"), Some(met));
+    }
+    if bench.wants("opening") {
+        let seconds = open(bench, &whole)?;
+        let cells =
+            ["opening the flame graph", &format!("{seconds:.1}"), NOTHING, NOTHING, NOTHING];
+        let required = format!("{MAX_SECONDS_TO_OPEN} s");
+        bench.report.row(
+            &cells.map(str::to_owned),
+            &required,
+            Some(seconds <= MAX_SECONDS_TO_OPEN),
+        );
+    }
+    Ok(())
+}
+
+/// One part in `divisor` of the full size.
+fn record(bench: &Bench, divisor: u64) -> Result<PathBuf> {
+    let path = bench.scratch.path().join(format!("large-{divisor}.bin"));
+    let example = ["run", "--release", "--package", "stackglass", "--example", "large_recording"];
+    run(cargo()
+        .args(example)
+        .arg(&path)
+        .args([SAMPLES, STACKS].map(|n| (n / divisor).to_string())))?;
+    Ok(path)
+}
+
+/// The output goes down a pipe where it can, so that the disk's speed is not measured.
+fn export(bench: &Bench, recording: &Path, format: &str) -> Result<Cost> {
+    let (log, folder) =
+        (bench.scratch.path().join("export.log"), bench.scratch.path().join("heat"));
+    let mut command = Command::new(&bench.stackglass);
+    command.arg("replay").arg(recording).args((format != "summary").then(|| format!("--{format}")));
+    command.arg("-o").arg(if format == "heatmap" { &folder } else { Path::new("-") });
+    let started = Instant::now();
+    let mut child = command.stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?;
+    let mut stdout = child.stdout.take().context("stdout is piped")?;
+    let reader = thread::spawn(move || io::copy(&mut stdout, &mut io::sink()));
+    let mut megabytes = 0.0;
+    let status = loop {
+        megabytes = usage::peak_megabytes(child.id()).unwrap_or(megabytes);
+        match child.try_wait()? {
+            Some(status) => break status,
+            None => thread::sleep(Duration::from_millis(2)),
+        }
+    };
+    let (seconds, said) = (started.elapsed().as_secs_f64(), fs::read_to_string(log)?);
+    ensure!(status.success(), "the {format} export failed: {said}");
+    ensure!(!said.contains("folded"), "the {format} export lost detail: {said}");
+    let bytes = match format {
+        "heatmap" => fs::metadata(folder.join("index.html"))?.len(),
+        _ => reader.join().ok().context("the reader panicked")??,
+    };
+    Ok(Cost { seconds, megabytes, bytes })
+}
+
+/// The seconds from Chromium being given the report to its first painted screen.
+fn open(bench: &Bench, recording: &Path) -> Result<f64> {
+    install::node_modules()?;
+    let report = bench.scratch.path().join("large.html");
+    run(Command::new(&bench.stackglass).arg("replay").arg(recording).arg("-o").arg(&report))?;
+    let chromium = on_path("chromium").context("chromium is not on PATH")?;
+    let script = root().join("crates/cli/tests/reports/time-to-open.js");
+    Ok(read(Command::new("node").arg(script).arg(chromium).arg(report))?.trim().parse()?)
+}
