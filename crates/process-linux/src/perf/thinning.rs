@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use stackglass_process::{CpuEvent, Tid};
 
-const TIMER_PERIOD: Duration = Duration::from_millis(12);
+const TIMER_PERIOD: Duration = Duration::from_millis(16);
 const MAX_THREADS: usize = 16_384;
 
 pub(super) struct Thinning {
