@@ -51,6 +51,8 @@ struct Failing {
 pub(crate) struct Member {
     pub(crate) process: Box<dyn Process>,
     role: Role,
+    /// It is followed to its children even though subprocesses are not.
+    pub(crate) launches: bool,
     failing: Option<Failing>,
     born: Micros,
     pub(crate) next_look: Micros,
@@ -67,6 +69,7 @@ impl Member {
         Self {
             process,
             role: Role::Unknown { why: None, next_search: now },
+            launches: false,
             failing: None,
             born: now,
             next_look: now,
@@ -189,7 +192,11 @@ impl Member {
     }
 
     fn search(&mut self, now: Micros, finder: &mut Finder, context: &mut Context<'_>) -> Fate {
-        let (age, error) = match finder.find(&*self.process) {
+        let found = finder.find(&*self.process);
+        self.launches = !context.config.subprocesses
+            && matches!(found, Err(FindError::NotPython { .. }))
+            && crate::is_launcher(&*self.process);
+        let (age, error) = match found {
             Ok(runtime) => {
                 self.role =
                     Role::Python(Box::new(Interpreter::new(runtime, &*self.process, context)));

@@ -148,8 +148,9 @@ impl Tree {
         let member = &mut self.members[index];
         let was_python = member.is_python();
         let fate = member.look(now, &mut self.finder, context);
-        if context.config.subprocesses {
-            for child in member.children(now, self.births_missed_at, context) {
+        if context.config.subprocesses || member.launches {
+            let missed_at = if member.launches { now } else { self.births_missed_at };
+            for child in member.children(now, missed_at, context) {
                 if !self.refused.contains(&child) && self.known.insert(child) {
                     self.waiting.push_back(child);
                 }

@@ -28,7 +28,9 @@ const MAX_SEGMENTS: u32 = 1 << 20;
 pub enum CoreError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it is not the ELF core file of an x86-64 or aarch64 process")]
+    #[error(
+        "it is not the ELF core file of an x86-64 or aarch64 process; only Linux cores can be read"
+    )]
     NotCore,
     #[error("its headers are damaged or cut short")]
     Damaged,

@@ -122,6 +122,9 @@ fn from_process(pid: Pid, args: &Args) -> Result<Snapshot> {
     let mut process = host().open(pid)?;
     match Finder::default().find(&*process) {
         Ok(runtime) => Snapshot::take(&mut *process, runtime, args),
+        Err(FindError::NotPython { .. }) if stackglass_sampler::is_launcher(&*process) => {
+            Ok(from_tree(pid, args)?.swap_remove(0))
+        }
         Err(error @ FindError::NotPython { .. })
             if process.children().is_ok_and(|children| !children.is_empty()) =>
         {
