@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod crowd;
+mod exports;
 mod judge;
 mod profiler;
 mod slowdown;
@@ -49,6 +50,8 @@ enum Suite {
     Accuracy,
     /// Top rate, CPU, memory, replay, and the target's slowdown
     Speed,
+    /// Time and memory of every export, on a recording of 10 million samples
+    Exports,
 }
 
 /// What every measurement needs.
@@ -83,7 +86,7 @@ pub(crate) fn execute(args: Args) -> Result<()> {
     let newest_first = BUILDS.into_iter().rev();
     let builds: Vec<_> = match (args.builds.as_slice(), args.suite) {
         ([], Suite::Accuracy) => newest_first.collect(),
-        ([], Suite::Speed) => newest_first.take(1).collect(),
+        ([], Suite::Speed | Suite::Exports) => newest_first.take(1).collect(),
         (chosen, _) => newest_first.filter(|build| chosen.iter().any(|c| c == build)).collect(),
     };
     let pythons = builds.into_iter().map(python).collect::<Result<Vec<_>>>()?;
@@ -96,6 +99,7 @@ pub(crate) fn execute(args: Args) -> Result<()> {
             accuracy::measure(&bench, &pythons)?;
             crowd::measure(&bench, &pythons[0])?;
         }
+        Suite::Exports => exports::measure(&bench)?,
         Suite::Speed => {
             for python in &pythons {
                 speed::measure(&bench, python)?;
