@@ -213,6 +213,15 @@ def replaced_code():
         gc.collect()
 
 
+def freed_code():
+    """Leaves the remains of a frame above the one that parks, and frees their code."""
+    for _ in range(2):
+        define("def function(): pass", "gone.py")()
+        gc.collect()
+        sorted([0], key=define("function = lambda _: 0", "gone.py"))
+        os.read(announce(), 1)
+
+
 def truncated_line_table():
     function = define("def no_lines():\n    x = 1\n    park()\nfunction = no_lines", "cut.py")
     if sys.version_info >= (3, 11):
@@ -231,7 +240,7 @@ _thread.start_new_thread(time.sleep, (600,))
 for scene in (
     multi_line, generators, coroutines, specialised, called_from_c, direct_and_indirect,
     finalizers, exceptions, interrupted, traced, deep, odd_code, replaced_code,
-    truncated_line_table, in_new_thread,
+    freed_code, truncated_line_table, in_new_thread,
 ):
     scene()
 if sys.version_info >= (3, 11):

@@ -64,7 +64,8 @@ impl Codes {
         layout: &Layout,
         address: Address,
     ) -> Option<()> {
-        let header = Header::parse(layout, reader.get(mirror, address, Header::size(layout))?)?;
+        let bytes = reader.get(mirror, address, Header::size(layout))?;
+        let (header, is_alive) = (Header::parse(layout, bytes)?, is_referenced(layout, bytes));
         if let Some(entry) = self.entries.get_mut(&address) {
             let mut witnesses = entry.code.witnesses.iter();
             if entry.code.header == header
@@ -75,6 +76,7 @@ impl Codes {
             }
         }
         self.forget(address);
+        is_alive.then_some(())?;
         if self.code_type != Some(header.kind) {
             type_is(reader.memory, layout, header.kind, "code").then_some(())?;
             self.code_type = Some(header.kind);
@@ -97,8 +99,14 @@ impl Codes {
         }
     }
 
-    /// Whether the code objects just read are all still alive, so that their names were theirs.
-    pub(crate) fn confirm(&mut self, memory: &dyn Memory, layout: &Layout) -> bool {
+    /// Whether the code objects just read and then `used` are still alive, so that their names
+    /// were theirs.
+    pub(crate) fn confirm(
+        &mut self,
+        memory: &dyn Memory,
+        layout: &Layout,
+        used: impl Fn(Address) -> bool,
+    ) -> bool {
         let mut all = true;
         while let Some(address) = self.unconfirmed.pop() {
             let Some(entry) = self.entries.get(&address) else { continue };
@@ -112,7 +120,7 @@ impl Codes {
                 && entry.code.witnesses.iter().all(witnessed))
             {
                 self.forget(address);
-                all = false;
+                all &= !used(address);
             }
         }
         all

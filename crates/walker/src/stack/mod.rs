@@ -163,7 +163,9 @@ impl<'a, 'r> Walk<'a, 'r> {
             }
             // A thread can be stopped halfway through entering the interpreter.
             let descent = self.attempt(&state, paused && attempt == 0);
-            let confirmed = self.shared.codes.confirm(self.reader.memory, self.layout);
+            let Shared { codes, fresh, .. } = &mut *self.shared;
+            let used = |code| fresh.iter().any(|frame| frame.key.code == code);
+            let confirmed = codes.confirm(self.reader.memory, self.layout, used);
             outcome = descent.filter(|_| confirmed);
             if outcome.is_some() {
                 break;
