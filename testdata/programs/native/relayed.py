@@ -25,6 +25,10 @@ def callback():
     relay.call(middle)
 
 
+def deep(depth=200):
+    relay.call(lambda: deep(depth - 1)) if depth else leaf()
+
+
 def sleeper():
     print("ready", flush=True)
     relay.wait()

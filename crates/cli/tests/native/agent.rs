@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::json;
-use stackglass_testkit::{Collapsed, CollapsedStack, python, skip, tool, wait_until};
+use stackglass_testkit::{Collapsed, CollapsedStack, Target, python, skip, tool, wait_until};
 use tempfile::tempdir;
 
 use crate::support::*;
@@ -101,6 +101,32 @@ fn processes_that_live_100_ms_are_seen_at_the_default_rate() {
     let profile = replay(&folder);
     assert!(names.iter().all(|name| profile.count_in(name) > 0), "{profile:?}");
     assert!(profile.count_in("hot_in_c") * 2 > profile.total(), "{profile:?}");
+}
+
+#[test]
+fn a_sample_that_is_read_late_is_not_given_to_a_sleeping_line() {
+    let Some(python) = python("3.13") else { return };
+    let script = "import sys, time\ndef wait():\n print('ready', flush=True)\n sys.stdin.readline()\n\
+                  wait()\nend = time.process_time() + 0.1\n\
+                  while time.process_time() < end: sum(range(9999))\nwait()";
+    let (dir, mut target) =
+        (tempdir().unwrap(), Target::ready(python.command().args(["-c", script])));
+    let agent = Agent::watch(target.pid(), dir.path(), &["--listen", "0"]);
+    agent.signal("STOP");
+    target.write_line("go");
+    target.read_line();
+    await_sleep(&target);
+    agent.signal("CONT");
+    wait_until("it has read them", || {
+        (agent.metric("stackglass_samples_total") >= 10.0).then_some(())
+    });
+    agent.stop();
+
+    let profile = replay(dir.path());
+    assert!(
+        profile.count_in("wait") <= 1 && profile.count_in("<unreadable frame>") >= 9,
+        "{profile:?}"
+    );
 }
 
 /// A script that enters the control group `$0` and runs its arguments.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use stackglass_testkit::{Collapsed, CollapsedStack, Python, Target, python, tool, wait_until};
+use stackglass_testkit::{Collapsed, CollapsedStack, Python, Target, python, tool};
 use tempfile::tempdir;
 
 use crate::support::*;
@@ -25,11 +25,7 @@ fn run_relayed(
 
 fn asleep(command: &mut Command) -> Target {
     let target = Target::ready(command);
-    let is_asleep = |task: std::fs::DirEntry| {
-        std::fs::read_to_string(task.path().join("stat")).is_ok_and(|stat| stat.contains(") S "))
-    };
-    let tasks = || std::fs::read_dir(format!("/proc/{}/task", target.pid())).expect("it lives");
-    wait_until("every thread sleeps", || tasks().flatten().all(is_asleep).then_some(()));
+    await_sleep(&target);
     target
 }
 
@@ -68,6 +64,24 @@ fn python_calling_c_calling_python_gives_the_exact_stack() {
             assert_eq!(exact, profile.count_in("relay_count"), "{context}");
             assert!(exact > 0 && exact * 4 >= busy_in(&profile, "leaf") * 3, "{context}");
         }
+    }
+}
+
+#[test]
+fn a_stack_deeper_than_the_copy_keeps_every_python_frame_and_its_inner_native_ones() {
+    for python in ["3.8", "3.13"].into_iter().filter_map(python) {
+        let dir = tempdir().unwrap();
+        let Some(_) = build_relay(&python, dir.path(), &[]) else { return };
+        let (profile, _) = run_relayed(&python, dir.path(), &["-r", "200"], ["deep", "0.3"]);
+        let is_whole = |stack: &CollapsedStack| {
+            let names = stack.names();
+            names.iter().filter(|&&name| name == "deep").count() == 201
+                && names.ends_with(&["deep", "leaf", "relay_spin", "relay_count"])
+                && stack.has("relay_inner")
+        };
+        let whole = profile.count_where(is_whole);
+        assert_eq!(whole, profile.count_in("relay_count"), "{}", python.build);
+        assert!(whole * 2 > busy_in(&profile, "leaf"), "{}: {whole}", python.build);
     }
 }
 

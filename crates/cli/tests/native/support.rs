@@ -171,8 +171,12 @@ impl Agent {
 
     /// Ends it as a service manager would, and gives its closing line.
     pub(crate) fn stop(self) -> String {
-        succeed(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.process.pid())]));
+        self.signal("TERM");
         self.wait()
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        succeed(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.pid())]));
     }
 
     pub(crate) fn wait(mut self) -> String {
@@ -202,4 +206,12 @@ pub(crate) fn files(folder: &Path, ending: &str) -> Vec<PathBuf> {
 /// A Python process that burns CPU time until it is dropped.
 pub(crate) fn busy(python: &Python) -> Target {
     Target::spawn(python.command().arg(program("hot.py")).arg("120"))
+}
+
+pub(crate) fn await_sleep(target: &Target) {
+    let is_asleep = |task: std::fs::DirEntry| {
+        std::fs::read_to_string(task.path().join("stat")).is_ok_and(|stat| stat.contains(") S "))
+    };
+    let tasks = || std::fs::read_dir(format!("/proc/{}/task", target.pid())).expect("it lives");
+    wait_until("every thread sleeps", || tasks().flatten().all(is_asleep).then_some(()));
 }

@@ -49,6 +49,8 @@ struct Segment {
 pub(super) struct Segments {
     /// Innermost first.
     segments: Vec<Segment>,
+    /// Those that are known, which ascend because the stack grows down.
+    anchors: Vec<u64>,
     stack: StackId,
     interpreter: Option<Address>,
     /// The bytes of an instruction that the eval loop may have stepped over when it calls out.
@@ -77,7 +79,8 @@ impl Segments {
         // From 3.13 the cache entries are skipped before the instruction runs, not after.
         let step = if runtime.version().minor >= 13 { 12 } else { 2 };
         let interpreter = space.image_before(runtime.address());
-        Self { segments, stack: thread.stack(), interpreter, step }
+        let anchors = segments.iter().filter_map(|segment| Some(segment.anchor?.0)).collect();
+        Self { segments, anchors, stack: thread.stack(), interpreter, step }
     }
 
     pub(super) fn innermost(&self) -> Option<&RawFrame> {
@@ -103,15 +106,17 @@ impl Segments {
     fn is_eval_loop(&self, frame: &NativeFrame) -> bool {
         // A stripped interpreter has no name for the cold part of the function.
         let anchored = || {
-            let mut anchors = self.segments.iter().filter_map(|segment| segment.anchor);
-            anchors.any(|anchor| frame.extent.contains(&anchor.0))
+            let next = self.anchors.partition_point(|&anchor| anchor < frame.extent.start);
+            self.anchors.get(next).is_some_and(|anchor| frame.extent.contains(anchor))
         };
         plumbing::is_eval_loop(frame)
             || (frame.image == self.interpreter && frame.symbol.name().is_none() && anchored())
     }
 
     pub(super) fn compare<'a>(&self, native: &'a Unwound, proof: Proof) -> Option<Match<'a>> {
-        let frames = &native.frames;
+        // The last frame of a cut stack is not all there.
+        let frames =
+            &native.frames[..native.frames.len().saturating_sub((!native.is_whole).into())];
         let mut loops: Vec<_> =
             (0..frames.len()).filter(|&at| self.is_eval_loop(&frames[at])).collect();
         // A greenlet has more loops than segments: its C stack goes on into its parent's.

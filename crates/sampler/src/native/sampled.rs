@@ -13,6 +13,8 @@ use super::plumbing::is_eval_loop;
 use super::unwinder::Unwinder;
 
 const MAX_RECENT: usize = 128;
+/// How many of a Python thread's samples are unwound at one tick.
+const MAX_NEW: usize = 2;
 /// How many of a thread's samples are tried against one Python stack.
 const MAX_TRIES: usize = 32;
 /// A sample older than this says nothing of what its thread does now.
@@ -116,6 +118,12 @@ impl Sampled {
         python: PythonThread<'_>,
         tables: &mut Tables,
     ) -> Merged {
+        // A sampler that has fallen behind must not fall further by unwinding all that it missed.
+        let mut waiting = self.copied.iter().filter(|sample| sample.thread == thread).count();
+        self.copied.retain(|sample| {
+            waiting -= usize::from(sample.thread == thread);
+            sample.thread != thread || waiting < MAX_NEW
+        });
         for (thread, native) in self.take(process, |other| other == thread) {
             self.recent.truncate(MAX_RECENT - 1);
             self.recent.push_front(Recent { thread, tick: self.tick, native });

@@ -2,7 +2,7 @@
 
 use stackglass_model::{FrameKind, Location, Loss, StackId, Status, Tables};
 use stackglass_native::{KernelSymbols, Stack, Unwound};
-use stackglass_process::{CpuEvent, CpuEvents, CpuSample, Monitor, Process, Tid};
+use stackglass_process::{CpuEvent, CpuEvents, CpuSample, Monitor, Process, ThreadState, Tid};
 use stackglass_walker::Walker;
 
 use super::Output;
@@ -75,6 +75,16 @@ fn python_index(process: &mut dyn Process, walker: &Walker, thread: Tid) -> Opti
     states.max_by_key(|(_, state)| state.status.contains(Status::HAS_GIL)).map(|(index, _)| index)
 }
 
+/// A thread that has gone to sleep since its sample did not use the time where it is now. One that
+/// waits for the GIL was stopped close to where it ran.
+fn sleeps(process: &mut dyn Process, python: PythonThread<'_>, thread: Tid) -> bool {
+    let PythonThread(walker, index) = python;
+    let is_gil =
+        |futex| walker.gil_spans().any(|it| (it.address..it.address + it.len).contains(&futex));
+    !walker.threads()[index].status.contains(Status::HAS_GIL)
+        && matches!(process.thread_state(thread), ThreadState::Blocked { futex, .. } if !futex.is_some_and(is_gil))
+}
+
 fn add(sample: &CpuSample<'_>, kernel: &KernelSymbols, roster: &mut Roster, output: &mut Output) {
     let Output { tables, facts, .. } = output;
     let (pid, losses) = (sample.pid, &mut facts.losses);
@@ -86,6 +96,14 @@ fn add(sample: &CpuSample<'_>, kernel: &KernelSymbols, roster: &mut Roster, outp
         index = walker.and_then(|walker| python_index(process, walker, sample.thread));
         let stack = Stack::copied(sample.stack, sample.stack_is_cut);
         native = roster.unwinder.unwind(process, registers, stack);
+        let space = roster.unwinder.space(pid);
+        index = index.filter(|&index| {
+            let Some(python) = walker.map(|walker| PythonThread(walker, index)) else {
+                return false;
+            };
+            !sleeps(process, python, sample.thread)
+                || Segments::new(python, space).compare(&native, Proof::Instruction).is_some()
+        });
     }
     let python_of = |roster: &Roster| Some(roster.open.get(&pid)?.walker()?.threads()[index?]);
     let state = python_of(roster);
