@@ -20,5 +20,8 @@ export default [
       ],
     },
   },
-  { files: ["crates/cli/tests/**/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  {
+    files: ["crates/cli/tests/**/*.js"],
+    languageOptions: { globals: { ...globals.node, ...globals.browser } },
+  },
 ];

@@ -24,8 +24,14 @@ const TELLING_PART = 0.2;
  * @returns {Change}
  */
 function changeOf({ baseline, now, changed }, func) {
-  const [before, after] = [baseline, now].map((side) => (func ? side?.functions.get(func)?.total : side?.weights.all) ?? 0);
-  return { before, after, verdict: !changed.has(func) ? "same" : after > before ? "slower" : "faster" };
+  const [before, after] = [baseline, now].map(
+    (side) => (func ? side?.functions.get(func)?.total : side?.weights.all) ?? 0,
+  );
+  return {
+    before,
+    after,
+    verdict: !changed.has(func) ? "same" : after > before ? "slower" : "faster",
+  };
 }
 
 /**
@@ -42,7 +48,9 @@ export function changeOfNode(store, { func, time, otherTime }) {
 
 /** @param {Change} change */
 export function formatChange({ before, after }) {
-  return after === before ? "0" : `${after > before ? "+" : "−"}${formatTime(Math.abs(after - before))}`;
+  return after === before
+    ? "0"
+    : `${after > before ? "+" : "−"}${formatTime(Math.abs(after - before))}`;
 }
 
 /** @param {Change} change */
@@ -76,11 +84,17 @@ export function changeColumns(store) {
       const { before, after, verdict } = changeOf(store, func);
       return verdict === "same" ? -1 / (1 + after) : Math.abs(after - before);
     },
-    cell: (func) => make("span", `change ${changeOf(store, func).verdict}`, formatChange(changeOf(store, func))),
+    cell: (func) =>
+      make("span", `change ${changeOf(store, func).verdict}`, formatChange(changeOf(store, func))),
   };
   const side = (/** @type {"before" | "after"} */ key, /** @type {string} */ title) => {
     const value = (/** @type {number} */ func) => changeOf(store, func)[key];
-    return { title, help: "Total time", value, cell: (/** @type {number} */ func) => formatTime(value(func)) };
+    return {
+      title,
+      help: "Total time",
+      value,
+      cell: (/** @type {number} */ func) => formatTime(value(func)),
+    };
   };
   return [difference, side("before", "Baseline"), side("after", "Now")];
 }
@@ -92,15 +106,24 @@ export function changeColumns(store) {
 export function mainChange(store) {
   const { baseline, now, changed } = store;
   const among = [...changed.entries()];
-  const own = largest(among, (func) => Math.abs((now.own.get(func) ?? 0) - (baseline?.own.get(func) ?? 0)));
+  const own = largest(among, (func) =>
+    Math.abs((now.own.get(func) ?? 0) - (baseline?.own.get(func) ?? 0)),
+  );
   if (own >= 0) return own;
-  return largest(among, (func) => Math.abs((now.functions.get(func)?.self ?? 0) - (baseline?.functions.get(func)?.self ?? 0)));
+  return largest(among, (func) =>
+    Math.abs((now.functions.get(func)?.self ?? 0) - (baseline?.functions.get(func)?.self ?? 0)),
+  );
 }
 
 /** @param {Store} store */
 export function changeFinding(store) {
   const func = mainChange(store);
   const all = `All code: ${describeChange(changeOf(store, 0))}.`;
-  if (func < 0) return { func, lead: "No function changed by more than sampling noise", detail: all };
-  return { func, lead: "Largest change", detail: `${describeChange(changeOf(store, func))}. ${all}` };
+  if (func < 0)
+    return { func, lead: "No function changed by more than sampling noise", detail: all };
+  return {
+    func,
+    lead: "Largest change",
+    detail: `${describeChange(changeOf(store, func))}. ${all}`,
+  };
 }

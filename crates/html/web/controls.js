@@ -7,7 +7,11 @@ import { OWNERS } from "./format.js";
 /** @import { Store } from "./store.js" */
 
 const SWITCHES = /** @type {const} */ (["folded", "inverted", "byLine", "baselineWidths", "dark"]);
-const CHANGE_LEGEND = [["slower", "More time"], ["faster", "Less time"], ["same", "No clear change"]];
+const CHANGE_LEGEND = [
+  ["slower", "More time"],
+  ["faster", "Less time"],
+  ["same", "No clear change"],
+];
 
 /** @param {Store} store */
 export function mountSwitches(store) {
@@ -16,13 +20,19 @@ export function mountSwitches(store) {
     store.watch([key], () => setPressed(byId(key), store.view[key]));
   }
   store.watch(["dark"], () => document.documentElement.classList.toggle("dark", store.view.dark));
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", ({ matches }) => store.update({ dark: matches }));
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", ({ matches }) =>
+    store.update({ dark: matches }),
+  );
   byId("show-help").addEventListener("click", () => typed("help", HTMLDialogElement).showModal());
 
   /** @type {Set<string>} */
   const owners = new Set(store.data.functions.slice(1).map(({ owner }) => owner));
-  const legend = store.baseline ? CHANGE_LEGEND : Object.entries(OWNERS).filter(([owner]) => owners.has(owner));
-  byId("legend").append(...legend.map(([key, label]) => make("li", "", make("i", `dot ${key}`), label)));
+  const legend = store.baseline
+    ? CHANGE_LEGEND
+    : Object.entries(OWNERS).filter(([owner]) => owners.has(owner));
+  byId("legend").append(
+    ...legend.map(([key, label]) => make("li", "", make("i", `dot ${key}`), label)),
+  );
 }
 
 /**
@@ -32,9 +42,11 @@ export function mountSwitches(store) {
  */
 export function mountKeys(store, flames) {
   document.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || typed("help", HTMLDialogElement).open) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || typed("help", HTMLDialogElement).open)
+      return;
     if (event.key === "Escape") return undo(store, flames);
-    if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) return;
+    if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement)
+      return;
     const target = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
     if (!(target instanceof HTMLElement) || !target.offsetParent) return;
     event.preventDefault();

@@ -16,13 +16,21 @@ export function mountFiles(store) {
   const table = new Table({
     title: "File",
     keys() {
-      const found = store.matches && new Set([...store.matches].map((func) => data.functions[func].file));
+      const found =
+        store.matches && new Set([...store.matches].map((func) => data.functions[func].file));
       return [...sums.keys()].filter((file) => data.files[file].name && (found?.has(file) ?? true));
     },
-    describe: (file) => ({ name: data.files[file].name, place: "", owner: data.functions[members.get(file) ?? 0].owner }),
-    columns: (mineOnly) => timeColumns(sums, mineOnly ? store.now.weights.ownBy(fileOf) : null, store.now.weights.all),
+    describe: (file) => ({
+      name: data.files[file].name,
+      place: "",
+      owner: data.functions[members.get(file) ?? 0].owner,
+    }),
+    columns: (mineOnly) =>
+      timeColumns(sums, mineOnly ? store.now.weights.ownBy(fileOf) : null, store.now.weights.all),
     choose(file) {
-      const sampled = [...store.now.functions.keys()].find((func) => data.functions[func].file === file);
+      const sampled = [...store.now.functions.keys()].find(
+        (func) => data.functions[func].file === file,
+      );
       store.update({ selected: sampled });
     },
   });

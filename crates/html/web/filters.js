@@ -18,7 +18,10 @@ function mountStates(store) {
   const chips = [...new Set(store.data.cells.state)].sort().map((state) => {
     const { key, label, help } = STATES[state];
     const time = make("span", "figure");
-    const toggle = () => store.narrow({ states: store.view.filter.states.map((on, index) => on !== (index === state)) });
+    const toggle = () =>
+      store.narrow({
+        states: store.view.filter.states.map((on, index) => on !== (index === state)),
+      });
     const chip = button(`chip ${key}`, toggle, make("i", "dot"), label, time);
     chip.title = `${help}. Click to show or hide.`;
     byId("states").append(chip);
@@ -43,7 +46,9 @@ function mountThreads(store) {
   processMenu.hidden = processes.length < 2;
   threadMenu.hidden = threads.length < 2;
   processes.forEach((name, index) => processMenu.add(new Option(name, String(index))));
-  processMenu.addEventListener("change", () => store.narrow({ process: Number(processMenu.value), thread: -1 }));
+  processMenu.addEventListener("change", () =>
+    store.narrow({ process: Number(processMenu.value), thread: -1 }),
+  );
   threadMenu.addEventListener("change", () => store.narrow({ thread: Number(threadMenu.value) }));
 
   let listed = NaN;
@@ -53,7 +58,8 @@ function mountThreads(store) {
       listed = process;
       threadMenu.length = 1;
       threads.forEach((entry, index) => {
-        if (process < 0 || entry.process === process) threadMenu.append(new Option(entry.name, String(index)));
+        if (process < 0 || entry.process === process)
+          threadMenu.append(new Option(entry.name, String(index)));
       });
     }
     processMenu.value = String(process);
@@ -75,6 +81,9 @@ function mountSearch(store) {
 function describeMatches({ matches, now, stacks }) {
   if (!matches) return "";
   const count = [...matches].filter((func) => now.functions.has(func)).length;
-  const time = now.weights.sumBy((stack) => (matches.has(stacks.func[stack]) ? 0 : -1)).get(0)?.total ?? 0;
-  return count ? `${formatCount(count, "function")} · ${formatShare(time, now.weights.all)}` : "No match";
+  const time =
+    now.weights.sumBy((stack) => (matches.has(stacks.func[stack]) ? 0 : -1)).get(0)?.total ?? 0;
+  return count
+    ? `${formatCount(count, "function")} · ${formatShare(time, now.weights.all)}`
+    : "No match";
 }

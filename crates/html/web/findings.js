@@ -12,9 +12,14 @@ import { largest } from "./weights.js";
 /** @param {Store} store */
 export function mountFindings(store) {
   store.watch(["filter"], () => {
-    const findings = store.baseline ? [changeFinding(store)] : [hotspotFinding(store), ...runFindings(store)];
+    const findings = store.baseline
+      ? [changeFinding(store)]
+      : [hotspotFinding(store), ...runFindings(store)];
     const items = findings.map(({ lead, func, detail }) => {
-      const link = func < 0 ? [] : [button("name", () => store.update({ selected: func }), nameOf(store.data, func))];
+      const link =
+        func < 0
+          ? []
+          : [button("name", () => store.update({ selected: func }), nameOf(store.data, func))];
       return make("li", "", make("span", "lead", lead), ...link, make("span", "", detail));
     });
     byId("findings").replaceChildren(...items);
@@ -47,14 +52,21 @@ function hotspotFinding(store) {
   const sum = now.functions.get(func);
   if (!sum) return { func, lead: "Nothing to show", detail: "No sample passes these filters." };
   const own = now.own.get(func);
-  const lineOf = (/** @type {number} */ stack) => (stacks.func[stack] === func ? data.frames[stacks.frame[stack]].line : -1);
-  const line = own ? largest(now.weights.ownBy(lineOf), (time) => time) : largest(now.weights.sumBy(lineOf), ({ self }) => self);
+  const lineOf = (/** @type {number} */ stack) =>
+    stacks.func[stack] === func ? data.frames[stacks.frame[stack]].line : -1;
+  const line = own
+    ? largest(now.weights.ownBy(lineOf), (time) => time)
+    : largest(now.weights.sumBy(lineOf), ({ self }) => self);
   const time = own ?? sum.self;
   const state = largest(sum.states.entries(), (part) => part);
   const mostly = sum.states[state] > sum.total / 2 ? `, mostly ${STATES[state].phrase}` : "";
   const place = line > 0 ? ` Its hottest line is ${formatPlace(data, func, line)}.` : "";
-  const callers = now.weights.sumBy((stack) => (stacks.func[stack] === func ? stacks.func[stacks.mine[stacks.parent[stack]]] : -1));
-  const caller = largest(callers, ({ total }, key) => (key > 0 && key !== func && total > sum.total / 2 ? total : 0));
+  const callers = now.weights.sumBy((stack) =>
+    stacks.func[stack] === func ? stacks.func[stacks.mine[stacks.parent[stack]]] : -1,
+  );
+  const caller = largest(callers, ({ total }, key) =>
+    key > 0 && key !== func && total > sum.total / 2 ? total : 0,
+  );
   const under = caller >= 0 ? ` It runs under ${nameOf(data, caller)}.` : "";
   const detail = `takes ${formatTime(time)}, ${formatShare(time, now.weights.all)} of the time shown${mostly}.${place}${under}`;
   return { func, lead: own ? "Hottest in your code" : "Hottest", detail };

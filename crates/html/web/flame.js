@@ -93,7 +93,8 @@ export class FlamePanel {
     const from = this.#cursor ?? this.layout.zoomed;
     if (event.key === "Enter") this.#choose(from);
     else if (event.key === "Backspace") this.zoom(this.#path.slice(0, -1));
-    else if (event.key.startsWith("Arrow")) this.#step(this.layout.neighbour(from, event.key) ?? from);
+    else if (event.key.startsWith("Arrow"))
+      this.#step(this.layout.neighbour(from, event.key) ?? from);
     else return;
     event.preventDefault();
   }
@@ -102,10 +103,16 @@ export class FlamePanel {
   #step(box) {
     const viewport = this.#viewport;
     const bottom = (box.row + 1) * ROW_HEIGHT;
-    viewport.scrollTop = Math.max(Math.min(viewport.scrollTop, bottom - ROW_HEIGHT), bottom - viewport.clientHeight);
+    viewport.scrollTop = Math.max(
+      Math.min(viewport.scrollTop, bottom - ROW_HEIGHT),
+      bottom - viewport.clientHeight,
+    );
     if (box.node.parent) this.store.update({ selected: box.node.func });
     const { left, top } = viewport.getBoundingClientRect();
-    this.#point(box, { clientX: left + box.left * viewport.clientWidth, clientY: top + bottom - viewport.scrollTop - 10 });
+    this.#point(box, {
+      clientX: left + box.left * viewport.clientWidth,
+      clientY: top + bottom - viewport.scrollTop - 10,
+    });
   }
 
   /** @param {FlameNode} node */
@@ -118,8 +125,13 @@ export class FlamePanel {
       store.baseline
         ? describeChange(changeOfNode(store, node))
         : `${formatTime(node.time)} · ${formatShare(node.time, this.layout.tree.root.time)} of the time shown`,
-      node.hidden ? `${formatCount(node.hidden.size, "library function")} folded in. Click to unfold.` : "",
+      node.hidden
+        ? `${formatCount(node.hidden.size, "library function")} folded in. Click to unfold.`
+        : "",
     ];
-    return [make("strong", "", nodeName(store, node)), ...lines.filter(Boolean).map((line) => make("div", "", line))];
+    return [
+      make("strong", "", nodeName(store, node)),
+      ...lines.filter(Boolean).map((line) => make("div", "", line)),
+    ];
   }
 }

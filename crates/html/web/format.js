@@ -5,8 +5,18 @@
 /** The states of `Cells.state`, in order. */
 export const STATES = [
   { key: "running", label: "Running", phrase: "running", help: "On a CPU" },
-  { key: "gil", label: "GIL wait", phrase: "waiting for the GIL", help: "Waiting for another thread to release the GIL" },
-  { key: "blocked", label: "Blocked", phrase: "blocked", help: "Waiting for I/O, a lock or a timer" },
+  {
+    key: "gil",
+    label: "GIL wait",
+    phrase: "waiting for the GIL",
+    help: "Waiting for another thread to release the GIL",
+  },
+  {
+    key: "blocked",
+    label: "Blocked",
+    phrase: "blocked",
+    help: "Waiting for I/O, a lock or a timer",
+  },
   { key: "idle", label: "Idle", phrase: "idle", help: "Waiting for work" },
   { key: "awaiting", label: "Awaiting", phrase: "awaiting", help: "In a suspended asyncio task" },
 ];

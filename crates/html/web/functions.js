@@ -22,7 +22,9 @@ export function mountFunctions(store) {
     describe: (func) => ({ ...data.functions[func], place: formatPlace(data, func) }),
     columns(mineOnly) {
       const { functions, own, weights } = store.now;
-      return store.baseline ? changeColumns(store) : timeColumns(functions, mineOnly ? own : null, weights.all);
+      return store.baseline
+        ? changeColumns(store)
+        : timeColumns(functions, mineOnly ? own : null, weights.all);
     },
     choose: (selected) => store.update({ selected }),
   });
@@ -31,10 +33,15 @@ export function mountFunctions(store) {
     const { selected } = view;
     const { func, parent } = stacks;
     table.select(selected);
-    showCalls(store, "callers", (stack) => (func[stack] === selected && parent[stack] > 0 ? func[parent[stack]] : -1));
+    showCalls(store, "callers", (stack) =>
+      func[stack] === selected && parent[stack] > 0 ? func[parent[stack]] : -1,
+    );
     showCalls(store, "callees", (stack) => (func[parent[stack]] === selected ? func[stack] : -1));
     const entry = data.functions[selected];
-    showSource(store, entry && { file: entry.file, name: entry.name, includes: (other) => other === selected });
+    showSource(
+      store,
+      entry && { file: entry.file, name: entry.name, includes: (other) => other === selected },
+    );
   });
 }
 
@@ -53,12 +60,17 @@ function showCalls(store, id, keyOf) {
       store.update({ selected: func });
       byId("calls").focus();
     };
-    const parts = [make("i", `dot ${owner}`), make("span", "name", name), make("span", "figure", formatTime(total))];
+    const parts = [
+      make("i", `dot ${owner}`),
+      make("span", "name", name),
+      make("span", "figure", formatTime(total)),
+    ];
     const item = button("call", choose, ...parts);
     item.title = `${name}\n${formatPlace(data, func)}`;
     item.style.setProperty("--share", `${(100 * total) / whole}%`);
     return item;
   });
-  const note = calls.length > MOST_CALLS ? `${calls.length - MOST_CALLS} more` : calls.length ? "" : "None";
+  const note =
+    calls.length > MOST_CALLS ? `${calls.length - MOST_CALLS} more` : calls.length ? "" : "None";
   byId(id).replaceChildren(...items, make("p", "note", note));
 }

@@ -22,18 +22,28 @@ const MOST_LANES = 60;
  * @returns {{lanes: Lane[], summary: string}}
  */
 export function buildLanes({ data, view: { filter } }, { bins, width, bin, cells }) {
-  const shown = (/** @type {number} */ cell) => cells.state[cell] !== AWAITING && filter.states[cells.state[cell]];
+  const shown = (/** @type {number} */ cell) =>
+    cells.state[cell] !== AWAITING && filter.states[cells.state[cell]];
   const totals = data.threads.map(() => 0);
   cells.time.forEach((time, cell) => (totals[cells.thread[cell]] += shown(cell) ? time : 0));
   const candidates = [...data.threads.keys()].filter(
     (thread) => filter.process < 0 || data.threads[thread].process === filter.process,
   );
-  const threads = candidates.filter((thread) => totals[thread] > 0).sort((a, b) => totals[b] - totals[a]);
+  const threads = candidates
+    .filter((thread) => totals[thread] > 0)
+    .sort((a, b) => totals[b] - totals[a]);
 
   const lanes = threads.slice(0, MOST_LANES).map((thread) => {
-    return { name: data.threads[thread].name, thread, times: new Float64Array(bins * AWAITING), full: width };
+    return {
+      name: data.threads[thread].name,
+      thread,
+      times: new Float64Array(bins * AWAITING),
+      full: width,
+    };
   });
-  const laneOf = new Map(threads.map((thread, rank) => [thread, lanes[Math.min(rank, MOST_LANES - 1)]]));
+  const laneOf = new Map(
+    threads.map((thread, rank) => [thread, lanes[Math.min(rank, MOST_LANES - 1)]]),
+  );
   cells.time.forEach((time, cell) => {
     const lane = laneOf.get(cells.thread[cell]);
     if (lane && shown(cell)) lane.times[bin[cell] * AWAITING + cells.state[cell]] += time;
@@ -43,11 +53,17 @@ export function buildLanes({ data, view: { filter } }, { bins, width, bin, cells
     rest.name = formatCount(threads.length - MOST_LANES + 1, "other thread");
     rest.thread = -1;
     for (let index = 0; index < bins; index++) {
-      rest.full = Math.max(rest.full, timesAt(rest, index).reduce((sum, time) => sum + time));
+      rest.full = Math.max(
+        rest.full,
+        timesAt(rest, index).reduce((sum, time) => sum + time),
+      );
     }
   }
   const hidden = candidates.length - threads.length;
-  return { lanes, summary: formatCount(threads.length, "thread") + (hidden ? `, ${hidden} more hidden` : "") };
+  return {
+    lanes,
+    summary: formatCount(threads.length, "thread") + (hidden ? `, ${hidden} more hidden` : ""),
+  };
 }
 
 /**

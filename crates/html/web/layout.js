@@ -30,7 +30,7 @@ export class Layout {
   /** @param {number} needed A number of rows. */
   extend(needed) {
     if (this.rows.length > needed) return;
-    for (let effort = 0; !this.complete && (this.rows.length <= needed || effort < LOOKAHEAD); ) {
+    for (let effort = 0; !this.complete && (this.rows.length <= needed || effort < LOOKAHEAD);) {
       const row = this.rows.length;
       /** @type {Box[]} */
       const boxes = [];

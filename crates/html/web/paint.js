@@ -28,12 +28,16 @@ export function nodeName({ data }, { func, line }) {
 function nodeColour(store, node) {
   const { matches, data } = store;
   if (matches) {
-    const found = matches.has(node.func) || [...(node.hidden ?? [])].some((func) => matches.has(func));
+    const found =
+      matches.has(node.func) || [...(node.hidden ?? [])].some((func) => matches.has(func));
     return [found ? "match" : "same", 1];
   }
   if (data.baseline) {
     const { verdict, before, after } = changeOfNode(store, node);
-    return [verdict, verdict === "same" ? 1 : 1 - (0.7 * Math.min(before, after)) / Math.max(before, after)];
+    return [
+      verdict,
+      verdict === "same" ? 1 : 1 - (0.7 * Math.min(before, after)) / Math.max(before, after),
+    ];
   }
   // Neighbours of one owner differ a little, so that the eye can follow a function.
   return [node.parent ? data.functions[node.func].owner : "same", 1 - ((node.func * 7) % 4) * 0.06];
@@ -66,7 +70,10 @@ function paintLabel(context, store, node, { x, y, width }) {
 
   const { package: library } = store.data.functions[node.func];
   const figure = store.baseline ? formatChange(changeOfNode(store, node)) : formatTime(node.time);
-  const detail = library && library !== name ? `${figure}  ·  ${library}${node.hidden ? ` +${node.hidden.size}` : ""}` : figure;
+  const detail =
+    library && library !== name
+      ? `${figure}  ·  ${library}${node.hidden ? ` +${node.hidden.size}` : ""}`
+      : figure;
   const used = context.measureText(name).width + 2 * PADDING;
   context.globalAlpha *= 0.7;
   const fitting = [detail, figure].find((text) => used + context.measureText(text).width <= room);

@@ -31,11 +31,16 @@ export function showSource(store, subject) {
   if (!subject || !file) return;
 
   const frameOf = (/** @type {number} */ stack) => data.frames[stacks.frame[stack]];
-  const lineOf = (/** @type {number} */ stack) => (subject.includes(stacks.func[stack]) && frameOf(stack).line) || -1;
+  const lineOf = (/** @type {number} */ stack) =>
+    (subject.includes(stacks.func[stack]) && frameOf(stack).line) || -1;
   const heat = now.weights.sumBy(lineOf);
-  const text = new Map(file.excerpts.flatMap(({ first, lines }) => lines.map((line, index) => [first + index, line])));
+  const text = new Map(
+    file.excerpts.flatMap(({ first, lines }) => lines.map((line, index) => [first + index, line])),
+  );
   const numbers = chooseLines(subject.name, text, heat);
-  const opcodes = opcodesByLine(store, (stack) => (frameOf(stack).opcode && lineOf(stack) > 0 ? stacks.frame[stack] : -1));
+  const opcodes = opcodesByLine(store, (stack) =>
+    frameOf(stack).opcode && lineOf(stack) > 0 ? stacks.frame[stack] : -1,
+  );
   const most = heat.get(largest(heat, (sum) => sum.total))?.total ?? 0;
   const own = largest(now.weights.ownBy(lineOf), (time) => time);
   const hottest = own >= 0 ? own : largest(heat, (sum) => sum.total);
@@ -43,7 +48,10 @@ export function showSource(store, subject) {
   /** @type {HTMLElement | undefined} */
   let focus;
   numbers.forEach((line, index) => {
-    if (index > 0 && line > numbers[index - 1] + 1) byId("lines").append(make("tr", "gap", make("td"), make("td"), make("td"), make("td", "", "⋯")));
+    if (index > 0 && line > numbers[index - 1] + 1)
+      byId("lines").append(
+        make("tr", "gap", make("td"), make("td"), make("td"), make("td", "", "⋯")),
+      );
     const sum = heat.get(line);
     const row = lineRow(sum, String(line), text.get(line) ?? "");
     if (sum) {
@@ -53,10 +61,15 @@ export function showSource(store, subject) {
     byId("lines").append(row);
     if (line === hottest) focus = row;
     const instructions = opcodes.get(line);
-    if (instructions) offerOpcodes(store, row, text.get(line) ?? "", instructions, line === hottest);
+    if (instructions)
+      offerOpcodes(store, row, text.get(line) ?? "", instructions, line === hottest);
   });
   byId("source-note").textContent =
-    heat.size === 0 ? "It has no sampled lines." : text.size === 0 ? "This file's source is not in the report." : "";
+    heat.size === 0
+      ? "It has no sampled lines."
+      : text.size === 0
+        ? "This file's source is not in the report."
+        : "";
   byId("source").scrollTo(0, 0);
   if (focus) centre(byId("source"), focus);
 }
@@ -69,7 +82,11 @@ export function showSource(store, subject) {
  */
 function chooseLines(name, text, heat) {
   const ascending = (/** @type {number} */ a, /** @type {number} */ b) => a - b;
-  const sampled = [...heat].sort((a, b) => b[1].total - a[1].total).slice(0, MOST_LINES).map(([line]) => line).sort(ascending);
+  const sampled = [...heat]
+    .sort((a, b) => b[1].total - a[1].total)
+    .slice(0, MOST_LINES)
+    .map(([line]) => line)
+    .sort(ascending);
   let [first, last] = [1, Infinity];
   if (name !== null) {
     const definition = `def ${name.split(".").pop()}(`;
@@ -79,7 +96,13 @@ function chooseLines(name, text, heat) {
     while (text.has(start - 1) && !text.get(start)?.includes(definition)) start--;
     if (text.get(start)?.includes(definition)) first = start;
     else for (let more = 0; more < CONTEXT_LINES && text.get(first - 1)?.trim(); more++) first--;
-    while (text.get(first - 1)?.trimStart().startsWith("@")) first--;
+    while (
+      text
+        .get(first - 1)
+        ?.trimStart()
+        .startsWith("@")
+    )
+      first--;
   }
   const around = [...text.keys()].filter((line) => line >= first && line <= last);
   return [...new Set([...sampled, ...around.slice(0, MOST_LINES)])].sort(ascending);
@@ -91,8 +114,16 @@ function chooseLines(name, text, heat) {
  * @param {...(Node | string)} code
  */
 function lineRow(sum, number, ...code) {
-  const times = [sum?.total, sum?.self].map((time) => make("td", "number", time ? formatTime(time) : ""));
-  return make("tr", sum ? "hot" : "", ...times, make("td", "number line", number), make("td", "code", ...code));
+  const times = [sum?.total, sum?.self].map((time) =>
+    make("td", "number", time ? formatTime(time) : ""),
+  );
+  return make(
+    "tr",
+    sum ? "hot" : "",
+    ...times,
+    make("td", "number line", number),
+    make("td", "code", ...code),
+  );
 }
 
 /**

@@ -43,7 +43,9 @@ export class Store {
     this.data = data;
     this.stacks = new Stacks(data);
     const busy = data.cells.state.some((state) => state !== IDLE);
-    const states = STATES.map((_, state) => (data.baseline ? state < IDLE : state !== IDLE || !busy));
+    const states = STATES.map((_, state) =>
+      data.baseline ? state < IDLE : state !== IDLE || !busy,
+    );
     /** @type {View} */
     this.view = {
       filter: { process: -1, thread: -1, states, range: null },
@@ -80,7 +82,8 @@ export class Store {
     if (change.filter) {
       const follows = this.view.selected === this.hottest();
       this.now = this.#current();
-      if (follows || !this.now.functions.has(this.view.selected)) this.view.selected = this.hottest();
+      if (follows || !this.now.functions.has(this.view.selected))
+        this.view.selected = this.hottest();
     }
     if (change.query !== undefined) this.matches = this.#search(change.query);
     for (const { keys, render } of this.#watchers) {
@@ -107,7 +110,8 @@ export class Store {
     const { timeline, threads } = this.data;
     const { process, thread, range } = this.view.filter;
     const shown = threads.map(
-      (entry, index) => (thread < 0 || index === thread) && (process < 0 || entry.process === process),
+      (entry, index) =>
+        (thread < 0 || index === thread) && (process < 0 || entry.process === process),
     );
     if (!range || !timeline) {
       const { cells } = this.data;
@@ -115,7 +119,10 @@ export class Store {
     }
     const { cells, bin } = timeline;
     const [first, last] = range;
-    return { cells, keep: (cell) => bin[cell] >= first && bin[cell] <= last && shown[cells.thread[cell]] };
+    return {
+      cells,
+      keep: (cell) => bin[cell] >= first && bin[cell] <= last && shown[cells.thread[cell]],
+    };
   }
 
   #current() {
@@ -130,7 +137,11 @@ export class Store {
    */
   #figures(cells, keep) {
     const { states } = this.view.filter;
-    const weights = new Weights(this.stacks, cells, (cell) => states[cells.state[cell]] && keep(cell));
+    const weights = new Weights(
+      this.stacks,
+      cells,
+      (cell) => states[cells.state[cell]] && keep(cell),
+    );
     const funcOf = (/** @type {number} */ stack) => this.stacks.func[stack];
     return { weights, functions: weights.sumBy(funcOf), own: weights.ownBy(funcOf) };
   }

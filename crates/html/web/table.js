@@ -56,14 +56,28 @@ export class Table {
 
     const columns = listing.columns(mineOnly);
     const { value } = columns[this.#sortColumn];
-    const ranked = (mineOnly ? mine : all).map((key) => [key, value(key)]).sort((a, b) => b[1] - a[1]);
+    const ranked = (mineOnly ? mine : all)
+      .map((key) => [key, value(key)])
+      .sort((a, b) => b[1] - a[1]);
     this.#rows = new Map(ranked.slice(0, MOST_ROWS).map(([key]) => [key, this.#row(key, columns)]));
-    const head = make("tr", "", make("th", "", listing.title), ...columns.map((column, index) => this.#heading(column, index)));
-    byId("list-table").replaceChildren(make("thead", "", head), make("tbody", "", ...this.#rows.values()));
+    const head = make(
+      "tr",
+      "",
+      make("th", "", listing.title),
+      ...columns.map((column, index) => this.#heading(column, index)),
+    );
+    byId("list-table").replaceChildren(
+      make("thead", "", head),
+      make("tbody", "", ...this.#rows.values()),
+    );
     byId("list").scrollTop = 0;
     const more = ranked.length - this.#rows.size;
     byId("list-note").textContent =
-      more > 0 ? `${more.toLocaleString("en")} more. Search to find them.` : ranked.length ? "" : "Nothing matches.";
+      more > 0
+        ? `${more.toLocaleString("en")} more. Search to find them.`
+        : ranked.length
+          ? ""
+          : "Nothing matches.";
     this.select(this.#selected);
   }
 
@@ -96,9 +110,20 @@ export class Table {
    */
   #row(key, columns) {
     const { name, place, owner } = this.listing.describe(key);
-    const label = make("td", "", make("i", `dot ${owner}`), make("span", "name", name), make("span", "place", place));
+    const label = make(
+      "td",
+      "",
+      make("i", `dot ${owner}`),
+      make("span", "name", name),
+      make("span", "place", place),
+    );
     label.title = `${name}\n${place}`;
-    const row = make("tr", "", label, ...columns.map((column) => make("td", "number", column.cell(key))));
+    const row = make(
+      "tr",
+      "",
+      label,
+      ...columns.map((column) => make("td", "number", column.cell(key))),
+    );
     row.addEventListener("click", () => this.listing.choose(key));
     return row;
   }
@@ -125,13 +150,31 @@ export function timeColumns(sums, own, whole) {
   const total = (/** @type {number} */ key) => sums.get(key)?.total ?? 0;
   const inner = (/** @type {number} */ key) => (own ? own.get(key) : sums.get(key)?.self) ?? 0;
   const share = (/** @type {number} */ key) =>
-    make("span", "share", formatShare(total(key), whole), stateBar(sums.get(key)?.states ?? [], whole));
+    make(
+      "span",
+      "share",
+      formatShare(total(key), whole),
+      stateBar(sums.get(key)?.states ?? [], whole),
+    );
   return [
-    { title: "Total", help: "Time in it and in everything that it calls", value: total, cell: (key) => formatTime(total(key)) },
-    { title: "Share", help: "The total as a share of the time shown, split by state", className: "wide", value: total, cell: share },
+    {
+      title: "Total",
+      help: "Time in it and in everything that it calls",
+      value: total,
+      cell: (key) => formatTime(total(key)),
+    },
+    {
+      title: "Share",
+      help: "The total as a share of the time shown, split by state",
+      className: "wide",
+      value: total,
+      cell: share,
+    },
     {
       title: own ? "Own" : "Self",
-      help: own ? "Time in it and in the libraries that it calls, but not in your other code" : "Time in it alone",
+      help: own
+        ? "Time in it and in the libraries that it calls, but not in your other code"
+        : "Time in it alone",
       value: inner,
       cell: (key) => (inner(key) ? formatTime(inner(key)) : ""),
     },

@@ -68,7 +68,11 @@ export class TimelinePanel {
     const { thread: chosen, range } = store.view.filter;
     this.#lanes = lanes;
     const names = lanes.map(({ name, thread }) => {
-      const label = button("lane", () => store.narrow({ thread: thread === chosen ? -1 : thread }), name);
+      const label = button(
+        "lane",
+        () => store.narrow({ thread: thread === chosen ? -1 : thread }),
+        name,
+      );
       label.title = name;
       label.disabled = thread < 0;
       setPressed(label, thread >= 0 && thread === chosen);
@@ -77,7 +81,9 @@ export class TimelinePanel {
     byId("lane-names").replaceChildren(...names);
     byId("lane-count").textContent = summary;
     byId("range").hidden = !range;
-    byId("range-text").textContent = range ? this.#span(range) + (this.timeline.exact ? "" : " (estimated)") : "";
+    byId("range-text").textContent = range
+      ? this.#span(range) + (this.timeline.exact ? "" : " (estimated)")
+      : "";
     this.#shade(range);
     this.#paint();
   }
@@ -88,7 +94,8 @@ export class TimelinePanel {
     const context = prepare(this.#canvas, width, this.#lanes.length * LANE_HEIGHT);
     const colour = palette();
     const height = LANE_HEIGHT - LANE_GAP;
-    const edge = (/** @type {number} */ bin) => Math.round((bin * width * devicePixelRatio) / bins) / devicePixelRatio;
+    const edge = (/** @type {number} */ bin) =>
+      Math.round((bin * width * devicePixelRatio) / bins) / devicePixelRatio;
     const chosen = this.store.view.filter.thread;
     this.#lanes.forEach((lane, index) => {
       const top = index * LANE_HEIGHT + 1;
@@ -143,7 +150,10 @@ export class TimelinePanel {
   /** @param {PointerEvent} event */
   #explain(event) {
     const dragged = this.#dragged(event);
-    const lane = this.#lanes[Math.floor((event.clientY - this.#track.getBoundingClientRect().top) / LANE_HEIGHT)];
+    const lane =
+      this.#lanes[
+        Math.floor((event.clientY - this.#track.getBoundingClientRect().top) / LANE_HEIGHT)
+      ];
     if (dragged) return showTooltip(event, [make("strong", "", this.#span(dragged))]);
     if (!lane) return hideTooltip();
     const bin = this.#binAt(event);
@@ -151,7 +161,11 @@ export class TimelinePanel {
       time > 0 ? [`${STATES[state].label} ${formatShare(time, lane.full)}`] : [],
     );
     const detail = [formatTime(bin * this.timeline.width), ...shares].join(" · ");
-    showTooltip(event, [make("strong", "", lane.name), make("div", "", detail), make("div", "", "Drag to select a time range.")]);
+    showTooltip(event, [
+      make("strong", "", lane.name),
+      make("div", "", detail),
+      make("div", "", "Drag to select a time range."),
+    ]);
   }
 
   /**
@@ -167,7 +181,8 @@ export class TimelinePanel {
     if (!range) return this.store.narrow({ range: [0, size - 1] });
     const [first, last] = range;
     const room = event.shiftKey ? last - first : first;
-    const step = event.key === "ArrowLeft" ? -Math.min(size, room) : Math.min(size, bins - 1 - last);
+    const step =
+      event.key === "ArrowLeft" ? -Math.min(size, room) : Math.min(size, bins - 1 - last);
     this.store.narrow({ range: [event.shiftKey ? first : first + step, last + step] });
   }
 }

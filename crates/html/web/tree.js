@@ -45,7 +45,8 @@ export class Tree {
     this.root.otherTime = other?.all ?? 0;
     if (!view.inverted) this.#advance({ stack: 0, leaf: 0 }, this.root.cursors);
     for (let stack = 1; view.inverted && stack < stacks.count; stack++) {
-      if (weights.self(stack) > 0 || other?.self(stack)) this.root.cursors.push({ stack, leaf: stack });
+      if (weights.self(stack) > 0 || other?.self(stack))
+        this.root.cursors.push({ stack, leaf: stack });
     }
   }
 
@@ -58,9 +59,13 @@ export class Tree {
     /** @type {Map<string | number, FlameNode>} */
     const groups = new Map();
     const folds = this.shape.folded && !node.open;
-    for (let cursor; (cursor = node.cursors.pop()); ) {
+    for (let cursor; (cursor = node.cursors.pop());) {
       const func = this.stacks.func[cursor.stack];
-      if (folds && this.#isLibrary(func) && node.packages.includes(this.data.functions[func].package)) {
+      if (
+        folds &&
+        this.#isLibrary(func) &&
+        node.packages.includes(this.data.functions[func].package)
+      ) {
         (node.hidden ??= new Set()).add(func);
         this.#advance(cursor, node.cursors);
         continue;
@@ -100,7 +105,9 @@ export class Tree {
    */
   pathTo(target) {
     const unfolds = (/** @type {FlameNode} */ node) => node === target && node.hidden !== null;
-    return lineage(target).slice(1).map((node) => ({ key: node.key, open: node.open || unfolds(node) }));
+    return lineage(target)
+      .slice(1)
+      .map((node) => ({ key: node.key, open: node.open || unfolds(node) }));
   }
 
   /** @param {number} func */
@@ -120,9 +127,22 @@ export class Tree {
     const entry = this.data.functions[func];
     const outer = entry.owner === "mine" ? null : parent;
     let packages = outer?.packages ?? [];
-    if (this.#isLibrary(func)) packages = [entry.package, ...packages.slice(0, REMEMBERED_PACKAGES)];
+    if (this.#isLibrary(func))
+      packages = [entry.package, ...packages.slice(0, REMEMBERED_PACKAGES)];
     const open = outer?.open ?? false;
-    return { key, parent, func, line, time: 0, otherTime: 0, cursors: [], children: null, packages, hidden: null, open };
+    return {
+      key,
+      parent,
+      func,
+      line,
+      time: 0,
+      otherTime: 0,
+      cursors: [],
+      children: null,
+      packages,
+      hidden: null,
+      open,
+    };
   }
 
   /**
@@ -145,7 +165,8 @@ export class Tree {
       return;
     }
     for (let stack = cursor.stack + 1; stack < end[cursor.stack]; stack = end[stack]) {
-      if (this.weights.total(stack) > 0 || this.other?.total(stack)) into.push({ stack, leaf: stack });
+      if (this.weights.total(stack) > 0 || this.other?.total(stack))
+        into.push({ stack, leaf: stack });
     }
   }
 }

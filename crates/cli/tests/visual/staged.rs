@@ -1,0 +1,94 @@
+//! Builds profiles whose every figure is known, and writes their pages.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use stackglass_collectors::Profile;
+use stackglass_html::Page;
+use stackglass_model::*;
+use tempfile::TempDir;
+
+pub(crate) const RUNNING: Status = Status::ON_CPU.union(Status::HAS_GIL);
+pub(crate) const BLOCKED: Status = Status::empty();
+const INTERVAL: u32 = 1000;
+
+/// A recording in the making, of a program whose files are in a folder of its own.
+pub(crate) struct Stage {
+    pub(crate) tables: Tables,
+    pub(crate) facts: Facts,
+    pub(crate) folder: TempDir,
+    profile: Profile,
+    thread: ThreadId,
+    time: u64,
+}
+
+impl Stage {
+    pub(crate) fn new(command: &[&str]) -> Self {
+        let facts = Facts {
+            command: command.iter().map(|&word| word.to_owned()).collect(),
+            date: Some(1_700_000_000_000_000),
+            interval: INTERVAL.into(),
+            mode: Some(Mode::Wall),
+            ..Facts::default()
+        };
+        let profile = Profile::default().with_timeline().unwrap().with_diagnosis(50_000);
+        let (tables, folder) = (Tables::new(), TempDir::new().unwrap());
+        Self { tables, facts, folder, profile, thread: ThreadId::default(), time: 0 }
+    }
+
+    pub(crate) fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Later samples are of this thread, from the start of the recording.
+    pub(crate) fn thread(&mut self, pid: u32, name: &str) {
+        let python = Some(PythonVersion { major: 3, minor: 13, micro: 1, free_threaded: false });
+        let command = self.tables.intern_string(&self.facts.command.join(" "));
+        let process = self.tables.intern_process(Process { pid, started: 0, command, python });
+        let (id, name) = (self.tables.thread_count() as u64 + 1, self.tables.intern_string(name));
+        self.thread = self.tables.intern_thread(Thread { process, id, interpreter: 0, name });
+        self.time = 0;
+    }
+
+    /// From a file, a name and a line for each frame, outermost first. A relative file is in the folder.
+    pub(crate) fn stack(&mut self, frames: &[(&str, &str, i32)]) -> StackId {
+        frames.iter().fold(StackId::EMPTY, |stack, &(file, name, line)| {
+            let file = self.file(file).display().to_string();
+            let frame =
+                self.tables.intern_named(FrameKind::Python, &file, name, Location::line(line));
+            self.tables.push(stack, frame)
+        })
+    }
+
+    pub(crate) fn spend(&mut self, millis: u64, status: Status, stack: StackId) {
+        for _ in 0..millis {
+            let (time, thread, task) = (self.time, self.thread, StringId::EMPTY);
+            let samples = &[Sample { time, weight: INTERVAL, thread, stack, task, status }];
+            self.time += u64::from(INTERVAL);
+            self.facts.duration = self.facts.duration.max(self.time);
+            self.facts.ticks = self.facts.duration / u64::from(INTERVAL);
+            self.profile
+                .accept(&Batch { tables: &self.tables, samples, facts: &self.facts })
+                .unwrap();
+        }
+    }
+
+    pub(crate) fn page(&self) -> Page<'_> {
+        Page { profile: &self.profile, facts: &self.facts, baseline: None, source: true }
+    }
+
+    /// Writes a page's flame graph into the folder.
+    pub(crate) fn publish(&self, page: Page<'_>) -> PathBuf {
+        let mut html = Vec::new();
+        page.write_flamegraph(&mut html).unwrap();
+        fs::write(self.file("report.html"), html).unwrap();
+        self.file("report.html")
+    }
+}
+
+/// The data that a report embeds.
+pub(crate) fn data_in(report: &Path) -> serde_json::Value {
+    let html = fs::read_to_string(report).unwrap();
+    let (_, rest) = html.split_once(r#"<script id="data" type="application/json">"#).unwrap();
+    serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
+}
