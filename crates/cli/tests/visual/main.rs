@@ -1,6 +1,7 @@
 //! The HTML reports in a real browser, and the live view in a real terminal.
 
 #![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "a failure in a helper is a failed test")]
 
 mod apps;
 mod chromium;
