@@ -176,10 +176,7 @@ fn sleeping_threads_have_native_frames_when_paused() {
             ["<module>", "asleep", "relay_call", "relay_inner", "sleeper", "relay_wait", "pause"];
 
         let (dump, _) = succeed(Command::new(STACKGLASS).args(["dump", "--native-stacks", &pid]));
-        assert_ordered(
-            &dump,
-            &expected[2..4].iter().chain(&expected[5..6]).copied().collect::<Vec<_>>(),
-        );
+        assert_ordered(&dump, &["<module>", "relay_call", "relay_inner", "relay_wait", "pause"]);
         assert!(dump.contains("relay_worker") && !dump.contains("_PyEval"), "{dump}");
 
         let flags =
