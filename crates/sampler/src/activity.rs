@@ -35,7 +35,7 @@ pub(crate) struct Activity {
     pub(crate) tid: Option<Tid>,
     state: State,
     has_gil: bool,
-    /// It may have run Python code since it was last asked about.
+    /// It may have had the GIL since it was last asked about, though no tick saw that.
     may_have_run: bool,
     asked_at: Option<Micros>,
     changed_at: Option<Micros>,
@@ -76,7 +76,7 @@ impl Activity {
             State::Running => POLL.min(steady / 4),
             // The wait ends only when the thread gets the GIL.
             State::GilWait if self.may_have_run => POLL,
-            State::GilWait => 100 * POLL,
+            State::GilWait => longest,
             State::Blocked | State::Unknown => (steady / 8).clamp(POLL, longest),
         };
         now - asked_at >= patience
@@ -87,9 +87,7 @@ impl Activity {
             |span: &Span, futex: Address| span.address <= futex && futex < span.address + span.len;
         let state = match self.tid.map_or(ThreadState::Unknown, |tid| process.thread_state(tid)) {
             // A waiter wakes at each switch interval, and may then have to queue for a CPU.
-            ThreadState::Running if self.state == State::GilWait && !self.may_have_run => {
-                State::GilWait
-            }
+            ThreadState::Running if self.is_waiting() && !self.may_have_run => State::GilWait,
             ThreadState::Running => State::Running,
             ThreadState::Blocked { futex: Some(futex), .. }
                 if gil.iter().any(|span| holds(span, futex)) =>
@@ -108,6 +106,10 @@ impl Activity {
 
     pub(crate) fn is_running(&self) -> bool {
         self.state == State::Running
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.state == State::GilWait
     }
 
     /// Adds the CPU state to what the walker says of the thread.
@@ -185,6 +187,10 @@ impl Poller {
     ) {
         let (few, fresh) = (threads.len() <= FEW, now - self.polled_at >= POLL);
         if fresh {
+            // A waiter can get the GIL and be back at the same line between two ticks.
+            if threads.iter().filter(|thread| thread.is_waiting()).count() > gil.waiters {
+                threads.iter_mut().for_each(|thread| thread.may_have_run = true);
+            }
             self.budget = BUDGET * ((now - self.polled_at) / POLL).min(16) as usize;
             self.polled_at = now;
         } else if !few && !eventful {
@@ -219,8 +225,8 @@ impl Poller {
         threads: &mut [Activity],
         gil: &Gil,
     ) {
-        let is_known = |thread: &&Activity| thread.state == State::GilWait;
-        let mut missing = gil.waiters.saturating_sub(threads.iter().filter(is_known).count());
+        let known = threads.iter().filter(|thread| thread.is_waiting()).count();
+        let mut missing = gil.waiters.saturating_sub(known);
         while missing > 0 && self.budget > 0 {
             let Some(&index) = self.recent.get(self.searched) else { break };
             self.searched += 1;
@@ -228,7 +234,7 @@ impl Poller {
             if thread.state == State::Blocked && thread.asked_at != Some(now) {
                 thread.ask(now, process, &gil.spans);
                 self.budget -= 1;
-                if thread.state == State::GilWait {
+                if thread.is_waiting() {
                     missing -= 1;
                     self.note_active(index);
                 }

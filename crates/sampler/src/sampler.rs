@@ -157,6 +157,9 @@ impl<'h> Sampler<'h> {
             Some(Error::Find(cause)) => {
                 self.context.note(format!("found no Python to sample: {cause}"))
             }
+            None if unexplained && self.tree.root_exited && !self.tree.saw_python => {
+                self.context.note("the program exited before any Python was found in it".into())
+            }
             Some(error) if !self.tree.root_exited => self.tree.failure = Some(error),
             _ => {}
         }

@@ -99,19 +99,24 @@ def crowd():
 
 
 def on_input():
-    os.read(0, 1)
+    while True:
+        os.read(0, 1)
 
 
 def hold(sleepers):
-    """Sleeps with the GIL held. Input then makes the last thread wait for it for ever."""
+    """Sleeps with the GIL held. Input makes the last thread wait for it, until USR1 comes."""
     import ctypes
+    import signal
 
     threading.stack_size(256 << 10)
     sys.setswitchinterval(1000)
-    until_asleep([start(on_lock) for _ in range(sleepers)] + [start(on_input)])
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    threads = [start(on_lock) for _ in range(sleepers)] + [start(on_input)]
     libc = ctypes.PyDLL(None)
-    libc.write(1, b"ready\n", 6)
-    libc.pause()
+    while True:
+        until_asleep(threads)
+        libc.write(1, b"ready\n", 6)
+        libc.pause()
 
 
 def holding():

@@ -56,7 +56,7 @@ pub(crate) struct Flags {
     #[arg(long)]
     async_aware: bool,
     /// Which tasks to sample [default: running]
-    #[arg(long, value_enum, requires = "async_aware")]
+    #[arg(long, value_enum, value_name = "TASKS", requires_if("all", "async_aware"))]
     async_mode: Option<AsyncMode>,
     /// Print the achieved rate and the losses while sampling
     #[arg(long)]

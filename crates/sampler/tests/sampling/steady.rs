@@ -1,17 +1,19 @@
 //! What an ordinary tick costs, and what happens when ticks cost too much.
 
+use std::collections::BTreeSet;
+use std::process::Command;
 use std::time::Duration;
 
-use stackglass_model::{Capture, Loss, Source, State};
+use stackglass_model::{Batch, Capture, Loss, Source, State};
 use stackglass_process::ThreadState;
 use stackglass_sampler::{Config, Sampler};
 use stackglass_testkit::{PATIENCE, Target, python, pythons, testdata, wait_until};
 
 use crate::rigged::rigged;
 
-/// Takes batches until the sampler's clock has reached that second.
-fn run_until(sampler: &mut Sampler<'_>, second: u64) {
-    while sampler.facts().duration < second * 1_000_000 {
+/// Takes batches until the sampler's clock has reached that many microseconds.
+fn run_until(sampler: &mut Sampler<'_>, time: u64) {
+    while sampler.facts().duration < time {
         sampler.next_batch().expect("no error").expect("it goes on");
     }
 }
@@ -34,10 +36,10 @@ fn an_ordinary_tick_is_one_read_and_no_allocation() {
             (call.split(' ').nth(1) == Some("0x0")).then_some(())
         });
         let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
-        run_until(&mut sampler, 2);
+        run_until(&mut sampler, 2_000_000);
 
         let (before, reads) = (sampler.facts().clone(), rig.reads.get());
-        let allocations = allocation_counter::measure(|| run_until(&mut sampler, 4));
+        let allocations = allocation_counter::measure(|| run_until(&mut sampler, 4_000_000));
         let ticks = sampler.facts().ticks - before.ticks;
         assert!(ticks > 1900, "{ticks} ticks");
         assert_eq!(sampler.facts().samples - before.samples, ticks, "{}", python.build);
@@ -51,21 +53,21 @@ fn sleeping_threads_are_rarely_asked_about() {
     let Some(target) = threads("crowd") else { return };
     let (mut host, rig) = rigged();
     let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
-    run_until(&mut sampler, 1);
+    run_until(&mut sampler, 1_000_000);
 
     let (ticks, questions) = (sampler.facts().ticks, rig.state_questions.get());
-    run_until(&mut sampler, 2);
+    run_until(&mut sampler, 2_000_000);
     let (ticks, questions) = (sampler.facts().ticks - ticks, rig.state_questions.get() - questions);
     assert!(questions >= ticks / 2 && questions < 5 * ticks, "{questions} in {ticks} ticks");
 }
 
 #[test]
-fn among_500_sleepers_one_that_starts_to_wait_for_the_gil_is_soon_found() {
+fn among_500_sleepers_the_start_and_the_end_of_a_wait_for_the_gil_are_soon_seen() {
     let Some(mut target) = threads("holding_in_crowd") else { return };
     let (mut host, _) = rigged();
     let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
     // Every thread has been asked about by then, and none is due for another 0.9 s.
-    while sampler.next_batch().unwrap().unwrap().facts.duration < 100_000 {}
+    run_until(&mut sampler, 100_000);
 
     let mut process = stackglass_sampler::host().open(target.pid()).unwrap();
     target.write_line("");
@@ -74,18 +76,31 @@ fn among_500_sleepers_one_that_starts_to_wait_for_the_gil_is_soon_found() {
         let on_futex = |&thread: &u64| {
             matches!(process.thread_state(thread), ThreadState::Blocked { futex: Some(_), .. })
         };
-        threads[1..].iter().all(on_futex).then_some(())
+        let asleep = threads[1..].iter().all(on_futex);
+        (asleep && process.thread_state(threads[0]) != ThreadState::Running).then_some(())
     });
-    loop {
-        let batch = sampler.next_batch().unwrap().unwrap();
-        assert!(batch.facts.duration < 200_000);
-        let mut waiters =
-            batch.samples.iter().filter(|sample| sample.status.state() == State::GilWait);
-        if let Some(sample) = waiters.next() {
-            assert_eq!(batch.tables.string(batch.tables.thread(sample.thread).name), "on_input");
-            break;
-        }
-    }
+    // The names of the threads that wait at the end of the next 50 ms.
+    let mut waiters = || {
+        let end = sampler.facts().duration + 50_000;
+        run_until(&mut sampler, end);
+        let Batch { tables, samples, .. } = sampler.next_batch().unwrap().unwrap();
+        let waiting = samples.iter().filter(|sample| sample.status.state() == State::GilWait);
+        let names = waiting.map(|sample| tables.string(tables.thread(sample.thread).name));
+        names.map(str::to_owned).collect::<BTreeSet<_>>()
+    };
+    assert_eq!(waiters(), ["on_input".to_owned()].into());
+
+    // Between two ticks, it gets the GIL and goes back to sleep on the same line.
+    assert!(
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -USR1 {}", target.pid()))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(target.read_line(), "ready");
+    assert_eq!(waiters(), [].into());
 }
 
 #[test]
