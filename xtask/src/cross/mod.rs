@@ -17,18 +17,18 @@ use crate::shell::{forget_our_package, root, run};
 pub(crate) struct Args {
     /// [default: all]
     parts: Vec<Part>,
-    /// Arguments for the test binaries, such as a filter
+    /// Arguments for `cargo test`, such as a filter or --no-run
     #[arg(last = true)]
     test_arguments: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Part {
-    /// Compile everything for this machine with the oldest supported Rust
+    /// Compile stackglass for this machine with the oldest supported Rust
     OldestRust,
-    /// Clippy for aarch64-apple-darwin
+    /// Clippy on everything, for aarch64-apple-darwin
     Macos,
-    /// Clippy for x86_64-pc-windows-msvc
+    /// Clippy on the Windows backend, for x86_64-pc-windows-msvc
     Msvc,
     /// Unit tests for aarch64 Linux, under qemu-user
     Aarch64,
@@ -42,11 +42,9 @@ pub(crate) fn execute(args: Args) -> Result<()> {
     for &part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
         let start = Instant::now();
         match part {
-            Part::OldestRust => {
-                run(cargo("cross")?.args(["check", "--workspace", "--all-targets"]))
-            }
-            Part::Macos => lint("aarch64-apple-darwin"),
-            Part::Msvc => lint("x86_64-pc-windows-msvc"),
+            Part::OldestRust => run(cargo("cross")?.arg("check")),
+            Part::Macos => lint("aarch64-apple-darwin", "--workspace"),
+            Part::Msvc => lint("x86_64-pc-windows-msvc", "--package=stackglass-process-windows"),
             Part::Aarch64 => test_aarch64(&args.test_arguments),
             Part::Wine => wine::test(&args.test_arguments),
         }?;
@@ -68,11 +66,11 @@ fn cargo(folder: &str) -> Result<Command> {
     Ok(cargo)
 }
 
-fn lint(target: &str) -> Result<()> {
+fn lint(target: &str, packages: &str) -> Result<()> {
     let mut clippy = cargo("cross")?;
     // Nothing is linked, so zstd's C need not be compiled.
     clippy.env("TARGET_CC", "true").env("TARGET_AR", "true");
-    clippy.args(["clippy", "--workspace", "--all-targets", "--target", target]);
+    clippy.args(["clippy", packages, "--keep-going", "--all-targets", "--target", target]);
     run(clippy.args(["--", "--deny", "warnings"]))
 }
 
@@ -90,5 +88,5 @@ fn test_aarch64(arguments: &[String]) -> Result<()> {
         "--lib",
         "--bins",
     ]);
-    run(test.args(["--", "--quiet"]).args(arguments))
+    run(test.args(arguments).args(["--", "--quiet"]))
 }

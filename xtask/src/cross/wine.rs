@@ -29,7 +29,7 @@ pub(super) fn test(arguments: &[String]) -> Result<()> {
     test.args(["test", "-Zbuild-std", "--no-fail-fast", "--target", "x86_64-pc-windows-gnu"]);
     test.args(["--package", "stackglass", "--test", "platform"]);
     test.args(["--package", "stackglass-process-windows", "--lib"]);
-    run_in(&prefix, test.arg("--").args(arguments))
+    run_in(&prefix, test.args(arguments))
 }
 
 fn make_prefix(prefix: &Path) -> Result<()> {

@@ -2,7 +2,8 @@
 
 mod catalog;
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -51,6 +52,8 @@ pub(crate) fn environment(name: &str) -> Result<PathBuf> {
     let wanted =
         catalog::describe(name).with_context(|| format!("no environment is named {name}"))?;
     let folder = environment_dir(name);
+    let _lock =
+        lock(&folder).with_context(|| format!("cannot write beside {}", folder.display()))?;
     // Written last, so that an interrupted install is taken up again.
     let (stamp, recipe) = (folder.join(".recipe"), format!("{wanted:?}"));
     if fs::read_to_string(&stamp).is_ok_and(|done| done == recipe) {
@@ -70,6 +73,13 @@ pub(crate) fn environment(name: &str) -> Result<PathBuf> {
         fs::write(&stamp, recipe).with_context(|| format!("cannot write {}", stamp.display()))?;
     }
     Ok(folder)
+}
+
+/// Keeps two chores from installing one environment at once.
+fn lock(folder: &Path) -> io::Result<File> {
+    folder.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let file = File::create(folder.with_added_extension("lock"))?;
+    file.lock().map(|()| file)
 }
 
 /// A program of an environment, which is installed first.
@@ -93,7 +103,7 @@ fn with_conda(conda: &Path, name: &str, wanted: &Environment) -> Result<()> {
         command.env("CONDA_SUBDIR", platform).env("CONDA_OVERRIDE_OSX", "14");
     }
     command.args(wanted.python.as_deref().map(catalog::python_package)).args(&wanted.conda);
-    run(command.stdout(std::io::stderr()))?;
+    run(command.stdout(io::stderr()))?;
     if wanted.pypi.is_empty() {
         return Ok(());
     }
