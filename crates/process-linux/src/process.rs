@@ -185,7 +185,12 @@ impl Process for LinuxProcess {
     }
 
     fn thread_cpu_time(&mut self, thread: Tid) -> Option<Duration> {
-        self.threads.cpu_time(&self.dir, thread as Pid)
+        self.threads.account(&self.dir, thread as Pid).map(|(nanos, _)| Duration::from_nanos(nanos))
+    }
+
+    fn run_mark(&mut self, thread: Tid) -> Option<u64> {
+        let (nanos, turns) = self.threads.account(&self.dir, thread as Pid)?;
+        Some(nanos.wrapping_add(turns))
     }
 
     fn cpu_time(&self) -> Option<Duration> {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
-use std::time::Duration;
 
 use rustix::fs::AtFlags;
 use stackglass_process::{Pid, ThreadState};
@@ -70,12 +69,15 @@ impl Threads {
         state.or_else(|| self.read(dir, thread, "stat", stat)).unwrap_or(ThreadState::Unknown)
     }
 
-    pub(crate) fn cpu_time(&mut self, dir: &ProcDir, thread: Pid) -> Option<Duration> {
-        let nanos = self.read(dir, thread, "schedstat", |file| {
-            number(reread(file, &mut [0; 96]).ok()?.split(|&byte| byte == b' ').next()?)
+    /// The nanoseconds that a thread has spent on a CPU, and how many turns it has had.
+    pub(crate) fn account(&mut self, dir: &ProcDir, thread: Pid) -> Option<(u64, u64)> {
+        let account = self.read(dir, thread, "schedstat", |file| {
+            let mut buffer = [0; 96];
+            let mut fields = reread(file, &mut buffer).ok()?.split(|&byte| byte == b' ');
+            Some((number(fields.next()?)?, number(fields.nth(1)?)?))
         });
         // A kernel that keeps no such statistics shows zeros.
-        nanos.filter(|&nanos| nanos > 0).map(Duration::from_nanos)
+        account.filter(|&(_, turns)| turns > 0)
     }
 
     fn read<T>(

@@ -92,6 +92,11 @@ pub trait Process: Memory {
     /// The CPU time that the thread has used.
     fn thread_cpu_time(&mut self, thread: Tid) -> Option<Duration>;
 
+    /// A number that changes the moment that the thread gets a CPU, and again when it leaves it.
+    fn run_mark(&mut self, _thread: Tid) -> Option<u64> {
+        None
+    }
+
     /// The CPU time of all threads together. It may lag by one tick of the scheduler.
     fn cpu_time(&self) -> Option<Duration> {
         None

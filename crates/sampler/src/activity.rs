@@ -108,6 +108,10 @@ impl Activity {
         self.state == State::Running
     }
 
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.state == State::Blocked
+    }
+
     fn is_waiting(&self) -> bool {
         self.state == State::GilWait
     }

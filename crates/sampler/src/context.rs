@@ -27,6 +27,8 @@ pub(crate) struct Context<'h> {
     pub(crate) time: Micros,
     /// The time that the ticks so far stand for. It advances by whole intervals.
     pub(crate) covered: Micros,
+    /// So many processes are sampled that it pays to find out which are idle.
+    pub(crate) crowded: bool,
     pub(crate) native: Option<NativeStacks>,
     pub(crate) tables: Tables,
     pub(crate) samples: Vec<Sample>,

@@ -25,7 +25,8 @@ pub(crate) struct Step {
     pub(crate) since: Micros,
     /// No sample has shown this step yet.
     pub(crate) is_new: bool,
-    /// `None` until it has been looked up.
+    /// Its age when its task was last looked for.
+    pub(crate) asked_at: Micros,
     pub(crate) task: Option<String>,
 }
 
@@ -77,7 +78,7 @@ impl Roster {
                 (record.id, record.stack) = (None, thread.stack);
             }
             if thread.status.contains(Status::NEW_STEP) {
-                record.step = Step { since: now, is_new: true, task: None };
+                record.step = Step { since: now, is_new: true, ..Step::default() };
             }
             if activity.tid.is_none() && thread.stack != StackId::EMPTY && now >= record.next_search
             {
@@ -127,6 +128,11 @@ impl Roster {
         self.poller.set_thread_count(threads.len());
         self.has_subinterpreters = threads.iter().any(|thread| thread.interpreter != 0);
         self.eventful = true;
+    }
+
+    /// Whether the ids of the last walk are still valid.
+    pub(crate) fn is_current(&self, epoch: Epoch) -> bool {
+        self.epoch == epoch
     }
 
     /// Whether the thread state stands for a thread of this process.

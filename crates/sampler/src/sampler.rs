@@ -103,6 +103,7 @@ impl<'h> Sampler<'h> {
             config,
             time: 0,
             covered: 0,
+            crowded: false,
             native: None,
             tables: Tables::new(),
             samples: Vec::new(),

@@ -13,6 +13,8 @@ use crate::context::{Context, Event};
 use crate::member::{Fate, Member};
 
 const BIRTH_POLL: Micros = 2 * MILLISECOND;
+/// This many Python processes make a crowd.
+const CROWD: usize = 4;
 /// Further unreadable processes are only counted.
 const MOST_REPORTS: u64 = 5;
 /// How many unreadable processes are remembered before those that have exited are forgotten.
@@ -94,6 +96,7 @@ impl Tree {
         if let Some(native) = &mut context.native {
             native.begin_tick(&mut context.facts.losses);
         }
+        context.crowded = self.pythons.len() >= CROWD;
         // Backwards, because a member that leaves takes the later ones' places with it.
         for place in (0..self.pythons.len()).rev() {
             let index = self.pythons[place];

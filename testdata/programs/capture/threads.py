@@ -141,6 +141,13 @@ def exec_in_thread():
     start(os.execv, sys.executable, [sys.executable, *sys.argv]).join()
 
 
+def subinterpreter():
+    from concurrent import interpreters
+
+    source = "def inner():\n    print('ready', flush=True)\n    while True: pass\ninner()"
+    interpreters.create().exec(source)
+
+
 def collecting():
     kept = [[index] for index in range(100_000)]
     ready()

@@ -95,12 +95,22 @@ def reuse():
         assert os.waitpid(fork(job, 0.2), 0)[0] == 500
 
 
+def woken():
+    os.write(1, b"woken\n")
+    os.read(0, 1)
+
+
+def wait_for_input():
+    if os.read(0, 1):
+        woken()
+
+
 def idle_workers():
-    workers = [fork(sys.stdin.read) for _ in range(50)]
+    """Fifty children and their parent wait for input. One byte wakes one of them."""
+    for _ in range(50):
+        fork(wait_for_input)
     print("ready", flush=True)
-    sys.stdin.read()
-    for worker in workers:
-        os.waitpid(worker, 0)
+    wait_for_input()
 
 
 if __name__ == "__main__":

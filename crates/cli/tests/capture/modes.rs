@@ -119,6 +119,14 @@ fn cpu_mode_agrees_with_the_kernels_account() {
 }
 
 #[test]
+fn a_thread_in_a_subinterpreter_runs_in_that_one_alone() {
+    let Some(python) = python("3.14") else { return };
+    let recording = Profiler::attach(&threads(&python, "subinterpreter"), "-d 0.2").record();
+    assert!(share(&recording, "inner", State::Running) > 0.5);
+    assert!(share(&recording, "subinterpreter", State::Blocked) > 0.5);
+}
+
+#[test]
 fn an_empty_profile_blames_the_mode() {
     let Some(python) = python("3.13") else { return };
     let target = Target::workload(&python, "sleeper");

@@ -129,12 +129,13 @@ impl Interpreter {
         context: &mut Context<'_>,
     ) -> StringId {
         let step = &mut self.roster.records[index].step;
-        if context.covered - step.since < LONG_STEP {
-            return StringId::EMPTY;
+        let age = context.covered - step.since;
+        // A look can fail in a race, and a plain callback has no task, so retries grow rarer.
+        if step.task.is_none() && age >= LONG_STEP.max(2 * step.asked_at) {
+            (step.task, step.asked_at) =
+                (self.inspector.running_task(process, &self.walker, index), age);
         }
-        let look_up =
-            || self.inspector.running_task(process, &self.walker, index).unwrap_or_default();
-        context.tables.intern_string(step.task.get_or_insert_with(look_up))
+        step.task.as_deref().map_or(StringId::EMPTY, |task| context.tables.intern_string(task))
     }
 
     #[inline]

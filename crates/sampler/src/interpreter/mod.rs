@@ -1,5 +1,6 @@
 //! One process that runs Python: walks its threads at each tick.
 
+mod dormancy;
 mod emit;
 
 use stackglass_model::Capture;
@@ -7,6 +8,8 @@ use stackglass_process::Process;
 use stackglass_walker::inspect::{Inspector, TaskMode, TaskStack};
 use stackglass_walker::{Options, Runtime, Walker};
 
+use self::dormancy::Dormancy;
+use crate::activity::Activity;
 use crate::blocking::{self, Pauser};
 use crate::clock::{MILLISECOND, Micros, SECOND};
 use crate::context::Context;
@@ -25,6 +28,7 @@ pub(crate) struct Interpreter {
     /// When a new thread was last noticed. Its name may come a little later.
     newcomer_at: Micros,
     pauser: Pauser,
+    dormancy: Dormancy,
     tasks: Vec<TaskStack>,
 }
 
@@ -49,6 +53,7 @@ impl Interpreter {
             named: (0, 0),
             newcomer_at: 0,
             pauser: Pauser::default(),
+            dormancy: Dormancy::default(),
             tasks: Vec::new(),
         }
     }
@@ -62,9 +67,19 @@ impl Interpreter {
         process: &mut dyn Process,
         context: &mut Context<'_>,
     ) -> Result<(), Error> {
-        self.walk(false, process, context)?;
+        let may_rest = context.crowded && context.native.is_none();
+        if may_rest
+            && self.roster.is_current(context.tables.epoch())
+            && self.dormancy.holds(process)
+        {
+            self.emit(process, context);
+            return Ok(());
+        }
+        self.walk(false, process, context).inspect_err(|_| self.dormancy.note_walk(false))?;
         // The state of a paused thread tells nothing, so this comes first.
         self.roster.measure(context.covered, &self.walker, process);
+        self.dormancy
+            .note_walk(may_rest && self.roster.activities.iter().all(Activity::is_blocked));
         if self.roster.has_newcomer {
             let now = context.now();
             self.refresh_names(now, now, process, context);

@@ -57,7 +57,7 @@ impl Host for RiggedHost {
         self.rig.now.update(|now| now.max(deadline));
     }
 
-    /// Other tests start processes, and this one starts none.
+    /// Other tests start processes, but no target does while it is sampled.
     fn births(&mut self, _: &mut Vec<Birth>) -> bool {
         true
     }
@@ -140,6 +140,10 @@ impl Process for RiggedProcess {
 
     fn thread_cpu_time(&mut self, thread: Tid) -> Option<Duration> {
         self.real.thread_cpu_time(thread)
+    }
+
+    fn run_mark(&mut self, thread: Tid) -> Option<u64> {
+        self.real.run_mark(thread)
     }
 
     fn cpu_time(&self) -> Option<Duration> {

@@ -104,6 +104,31 @@ fn among_500_sleepers_the_start_and_the_end_of_a_wait_for_the_gil_are_soon_seen(
 }
 
 #[test]
+fn idle_workers_are_sampled_without_being_read_until_one_runs() {
+    let Some(python) = python("3.13") else { return };
+    let mut target = Target::ready(
+        python.command().arg(testdata("programs/capture/trees.py")).arg("idle_workers"),
+    );
+    let (mut host, rig) = rigged();
+    let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
+    wait_until("a whole batch takes no read", || {
+        let (reads, ticks) = (rig.reads.get(), sampler.facts().ticks);
+        let batch = sampler.next_batch().unwrap().unwrap();
+        let complete = batch.samples.len() as u64 == 51 * (batch.facts.ticks - ticks);
+        (complete && rig.reads.get() == reads).then_some(())
+    });
+
+    target.write_line("");
+    assert_eq!(target.read_line(), "woken");
+    let Batch { tables, samples, .. } = sampler.next_batch().unwrap().unwrap();
+    let is_woken = |frame| tables.string(tables.frame(frame).name) == "woken";
+    assert_eq!(
+        samples[..51].iter().filter(|sample| tables.frames(sample.stack).any(is_woken)).count(),
+        1
+    );
+}
+
+#[test]
 fn a_sampler_that_falls_behind_keeps_seconds_true_and_says_so() {
     let Some(python) = python("3.13") else { return };
     let target = Target::workload(&python, "sleeper");
