@@ -40,7 +40,10 @@ impl Recording {
 
 impl Sink for Recording {
     fn accept(&mut self, batch: &Batch<'_>) -> Result<(), StreamError> {
-        self.0.accept(batch)
+        self.0.accept(batch).map_err(|error| match self.0.saved() {
+            0 => error,
+            saved => format!("{error}; its first {saved} samples can be replayed").into(),
+        })
     }
 }
 

@@ -78,7 +78,7 @@ fn cpython_replays_deep_stacks_and_many_threads_with_and_without_compression() {
     let target = places(&python);
     for compression in ["zstd", "none"] {
         let path = folder.path().join(format!("{compression}.bin"));
-        succeed(attach(&target, &path).args(["-d", "0.3", "--compression", compression]));
+        succeed(attach(&target, &path).args(["-d", "0.5", "--compression", compression]));
         let ours = check_with_cpython(&path);
         assert!(ours.stacks.iter().any(|stack| stack.frames.len() == 405 && stack.has("ready")));
 
@@ -128,11 +128,12 @@ fn a_file_that_cannot_grow_ends_the_run_and_stays_readable() {
     let target = Target::workload(&python, "fresh_code");
     let profiler = attach(&target, &path);
     let mut limited = Command::new("sh");
-    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 8; exec "$@""#, "sh"]);
+    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 24; exec "$@""#, "sh"]);
     let ended = outcome(limited.arg(profiler.get_program()).args(profiler.get_args()));
 
     assert_eq!(ended.code, Some(1));
     assert!(ended.stderr.contains("full.bin: File too large"), "{}", ended.stderr);
     assert_eq!(info(&path)["state"], "unfinished");
-    assert!(collapsed(&path, &[]).total() > 0);
+    let saved = format!("its first {} samples can be replayed", collapsed(&path, &[]).total());
+    assert!(ended.stderr.contains(&saved), "{}", ended.stderr);
 }

@@ -1,12 +1,14 @@
 //! Reads one of our recordings from its chunks, and works out what is missing from it.
 
+use std::io::Read;
+
 use stackglass_model::{Facts, Loss, Tables};
-use zstd::bulk::Decompressor;
+use zstd::zstd_safe::DCtx;
 
 use super::chunks::{Chunks, Next};
 use super::input::Input;
 use super::segment::{SampleBlock, Segment};
-use super::{Decoded, Fault, Shortfall};
+use super::{Decoded, Fault, Shortfall, Work};
 use crate::Problem;
 use crate::layout::container::Header;
 use crate::layout::extension::{OPENING_OFFSET, OPENING_SIZE, Seal, tag};
@@ -19,7 +21,7 @@ pub(super) struct Extended {
     header: Header,
     seal: Option<Seal>,
     chunks: Chunks,
-    decompressor: Decompressor<'static>,
+    context: DCtx<'static>,
     definitions: Vec<u8>,
     segment: Segment,
     block: SampleBlock,
@@ -29,20 +31,20 @@ pub(super) struct Extended {
 }
 
 impl Extended {
-    pub(super) fn new(input: Input, header: Header, seal: Option<Seal>) -> Result<Self, Problem> {
+    pub(super) fn new(input: Input, header: Header, seal: Option<Seal>) -> Self {
         let opening = seal.map_or(OPENING_OFFSET, |seal| seal.opening);
-        Ok(Self {
+        Self {
             input,
             header,
             seal,
             chunks: Chunks::new(opening + OPENING_SIZE as u64, Some(0)),
-            decompressor: Decompressor::new()?,
+            context: DCtx::create(),
             definitions: Vec::new(),
             segment: Segment::new(),
             block: SampleBlock::default(),
             closed: false,
             delivered: 0,
-        })
+        }
     }
 
     pub(super) fn position(&self) -> u64 {
@@ -87,7 +89,8 @@ impl Extended {
 
     fn open_chunk(&mut self, out: &mut Decoded) -> Result<(), Problem> {
         let mut records = Cursor(self.chunks.records());
-        let mut allowance = records.0.len() as u64 * MAX_CHUNK_RATIO;
+        let allowance = records.0.len() as u64 * MAX_CHUNK_RATIO;
+        let mut inflater = Inflater { context: &mut self.context, allowance };
         out.work.bytes += records.0.len() as u64;
         self.block.clear();
         while let Some((tag, record)) = records.record()? {
@@ -96,13 +99,11 @@ impl Extended {
                 // Clearing would cost the largest size that the tables ever had, at every reset.
                 tag::RESET => (self.segment, out.tables) = (Segment::new(), Tables::new()),
                 tag::DEFINITIONS => {
-                    inflate(&mut self.decompressor, record, &mut allowance, &mut self.definitions)?;
-                    out.work.bytes += self.definitions.len() as u64;
+                    inflater.inflate(record, &mut self.definitions, &mut out.work)?;
                     self.segment.define(Cursor(&self.definitions), out)?;
                 }
                 tag::SAMPLES if self.block.bytes.is_empty() => {
-                    inflate(&mut self.decompressor, record, &mut allowance, &mut self.block.bytes)?;
-                    out.work.bytes += self.block.bytes.len() as u64;
+                    inflater.inflate(record, &mut self.block.bytes, &mut out.work)?;
                 }
                 tag::SAMPLES => return Err(Problem::Damaged("a chunk has two blocks of samples")),
                 tag::END => self.closed = true,
@@ -160,22 +161,33 @@ fn note_facts(tag: u64, record: Cursor<'_>, facts: &mut Facts) -> Result<(), Pro
     }
 }
 
-/// Replaces `out` with a block's content, and takes its size from the chunk's `allowance`.
-fn inflate(
-    decompressor: &mut Decompressor<'_>,
-    mut block: Cursor<'_>,
-    allowance: &mut u64,
-    out: &mut Vec<u8>,
-) -> Result<(), Problem> {
-    let size: u64 = block.uv()?;
-    *allowance = allowance.checked_sub(size).ok_or(Problem::Bomb(MAX_CHUNK_RATIO))?;
-    if size > MAX_TABLE_BYTES {
-        return Err(Problem::TooLarge);
-    }
-    out.clear();
-    out.reserve(size as usize);
-    match decompressor.decompress_to_buffer(block.0, out) {
-        Ok(inflated) if inflated as u64 == size => Ok(()),
-        _ => Err(Problem::Damaged("a block does not inflate to its stated size")),
+/// Inflates the blocks of one chunk.
+struct Inflater<'a> {
+    context: &'a mut DCtx<'static>,
+    /// How many more bytes they may inflate to.
+    allowance: u64,
+}
+
+impl Inflater<'_> {
+    /// Replaces `out` with a block's content. It grows with the data, not by the stated size.
+    fn inflate(
+        &mut self,
+        mut block: Cursor<'_>,
+        out: &mut Vec<u8>,
+        work: &mut Work,
+    ) -> Result<(), Problem> {
+        let size: u64 = block.uv()?;
+        self.allowance = self.allowance.checked_sub(size).ok_or(Problem::Bomb(MAX_CHUNK_RATIO))?;
+        if size > MAX_TABLE_BYTES {
+            return Err(Problem::TooLarge);
+        }
+        out.clear();
+        let inflated =
+            zstd::Decoder::with_context(block.0, self.context).take(size + 1).read_to_end(out);
+        work.bytes += out.len() as u64;
+        match inflated {
+            Ok(count) if count as u64 == size => Ok(()),
+            _ => Err(Problem::Damaged("a block does not inflate to its stated size")),
+        }
     }
 }

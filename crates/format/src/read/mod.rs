@@ -79,7 +79,7 @@ impl Reader {
         let (header, identity) = identify(&mut input)?;
         let decoder = match identity {
             Identity::Extended(seal) => {
-                Decoder::Extended(Box::new(Extended::new(input, header, seal)?))
+                Decoder::Extended(Box::new(Extended::new(input, header, seal)))
             }
             Identity::Cpython => {
                 Decoder::Cpython(Box::new(Cpython::new(input, header, &mut decoded.facts)?))

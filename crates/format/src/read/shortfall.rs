@@ -46,7 +46,7 @@ impl fmt::Display for Shortfall {
             Some(0) => return f.write_str(": no sample is missing"),
             Some(1) => f.write_str(": 1 sample is missing")?,
             Some(missing) => write!(f, ": {missing} samples are missing")?,
-            None => f.write_str(": whatever was sampled is missing")?,
+            None => f.write_str(": nothing can be read")?,
         }
         write!(f, " after {seconds:.3} s (byte {})", self.offset)
     }

@@ -22,7 +22,8 @@ fn peak(batches: u64, mut fill: impl FnMut(u64, &mut Tables, &mut Vec<Sample>)) 
         let mut recorder = into_void();
         for number in 0..batches {
             fill(number, &mut tables, &mut samples);
-            recorder.add(&Batch { tables: &tables, samples: &samples, facts: &facts }).unwrap();
+            let batch = Batch { tables: &tables, samples: &samples, facts: &facts };
+            recorder.add(&batch).expect("nothing can fail");
         }
     };
     measure(record).bytes_max

@@ -40,9 +40,10 @@ fn window(start: u64, mode: Mode) -> Written {
 
 /// The second and the thread of each sample, the facts, and the warnings.
 fn replay(path: &Path, selection: Selection) -> (Vec<(u64, u64)>, Facts, Vec<String>) {
-    let mut recordings = Recordings::open(&[path.to_owned()]).unwrap().select(selection).unwrap();
+    let recordings = Recordings::open(&[path.to_owned()]).and_then(|all| all.select(selection));
+    let mut recordings = recordings.expect("the folder opens");
     let mut tables = Tables::new();
-    let samples = drain(&mut recordings, &mut tables).unwrap();
+    let samples = drain(&mut recordings, &mut tables).expect("its files are read");
     let seen = samples.iter().map(|it| (it.time / SECOND, tables.thread(it.thread).id)).collect();
     (seen, recordings.facts().clone(), recordings.take_warnings())
 }

@@ -71,6 +71,7 @@ fn each_refusal_names_its_cause_and_allocates_little() {
         (one_record(1, &[&[1, 1, 1], &huge[..]].concat()), "not defined"),
         (with_chunk(&record(4, &huge), &[], &[]), "decompression bomb"),
         (with_chunk(&record(4, &[9, 1, 2]), &[], &[]), "stated size"),
+        (with_chunk(&record(4, &[uv(4 << 20), vec![0; 5000]].concat()), &[], &[]), "stated size"),
         (with_chunk(&[], &record(3, &[0, 5]), &[]), "not defined"),
         (with_chunk(&[], &[], &[1, 0]), "wrong fields"),
     ];
