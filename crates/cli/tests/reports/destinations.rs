@@ -8,6 +8,16 @@ use std::thread;
 
 use crate::support::{Folder, Ran, server};
 
+impl Folder {
+    /// Sorted.
+    fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).expect("the folder exists").flatten();
+        let mut names: Vec<_> = entries.map(|it| it.file_name().to_string_lossy().into()).collect();
+        names.sort();
+        names
+    }
+}
+
 #[test]
 fn an_extension_picks_the_format() {
     let folder = Folder::with(&server(1));

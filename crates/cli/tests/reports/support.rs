@@ -81,14 +81,6 @@ impl Folder {
         fs::read_to_string(self.path(name)).expect("the file is text")
     }
 
-    /// Sorted.
-    pub(crate) fn list(&self, folder: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.path(folder)).expect("the folder exists").flatten();
-        let mut names: Vec<_> = entries.map(|it| it.file_name().to_string_lossy().into()).collect();
-        names.sort();
-        names
-    }
-
     pub(crate) fn record(&self, script: &Script, name: &str) {
         let mut writer = Writer::create(&self.path(name), Compression::Zstd).expect("a new file");
         let facts = script.feed(&mut writer);

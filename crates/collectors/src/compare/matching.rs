@@ -19,20 +19,34 @@ type Side<'a> = (&'a Tables, &'a Functions);
 /// For each function of the old profile, its number in the new one.
 pub fn match_functions(old: Side<'_>, new: Side<'_>) -> Vec<Option<usize>> {
     let moves = pair_files(old, new);
-    let place = |tables: &Tables, function: &Function| match function.owner {
-        Owner::Mine => file_of(tables, function),
-        _ => function.module(),
-    };
-    let numbered = new.1.all().iter().enumerate().map(|(number, function)| {
-        ((function.kind, place(new.0, function), new.0.string(function.name)), number)
-    });
-    let numbers: HashMap<_, _> = numbered.collect();
+    let mut numbers = HashMap::new();
+    for (number, function) in new.1.all().iter().enumerate() {
+        for place in places(function, file_of(new.0, function)) {
+            numbers.entry((function.kind, place, new.0.string(function.name))).or_insert(number);
+        }
+    }
     let find = |function: &Function| {
-        let place = place(old.0, function);
-        let place = moves.get(&place).cloned().unwrap_or(place);
-        numbers.get(&(function.kind, place, old.0.string(function.name))).copied()
+        let file = file_of(old.0, function);
+        let file = moves.get(&file).cloned().unwrap_or(file);
+        let name = old.0.string(function.name);
+        places(function, file).find_map(|place| numbers.get(&(function.kind, place, name)).copied())
     };
     old.1.all().iter().map(find).collect()
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Place {
+    File(String),
+    Path(String),
+    Module(String),
+}
+
+/// The ways to say where a function is, the most exact first. The script `pytest` and the package
+/// `pytest` are one module, and a module can be frozen in one build and a file in another.
+fn places(function: &Function, file: String) -> impl Iterator<Item = Place> {
+    let installed = (function.owner != Owner::Mine)
+        .then(|| [Place::Path(function.path.clone()), Place::Module(function.module())]);
+    std::iter::once(Place::File(file)).chain(installed.into_iter().flatten())
 }
 
 fn file_of(tables: &Tables, function: &Function) -> String {

@@ -41,6 +41,13 @@ fn checkouts_in_different_folders_match_by_module() {
 }
 
 #[test]
+fn files_of_one_module_name_keep_their_own_partners() {
+    let files = ["pkg/six.py", "pkg/six/__init__.py", "/other/site-packages/six.py"];
+    assert_eq!(partners(&files, &files), [Some(0), Some(1), Some(2)]);
+    assert_eq!(partners(&["/v/site-packages/six/__init__.py"], &files), [Some(1)]);
+}
+
+#[test]
 fn scripts_of_different_names_are_both_main() {
     let old = script(&[
         ("/a/before.py <module> 1 > /a/before.py parse 2", 500),
