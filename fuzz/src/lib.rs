@@ -4,3 +4,4 @@
 #[path = "../../crates/format/tests/format/checks/mod.rs"]
 mod checks;
 pub mod format;
+pub mod snapshot;

@@ -1,0 +1,84 @@
+//! Runs the object and task readers on a snapshot of an interpreter's memory.
+//!
+//! A snapshot is the runtime's address and minor version, then records of an address, a 16-bit
+//! length and that many bytes. The rest of each page that a record touches is zero.
+
+use std::collections::BTreeMap;
+
+use stackglass_model::{PythonVersion, Tables};
+use stackglass_process::fake::FakeMemory;
+use stackglass_process::{Address, Memory};
+use stackglass_walker::inspect::{Inspector, TaskMode};
+use stackglass_walker::{Hint, Options, Platform, Runtime, Walker};
+
+pub const PAGE: u64 = 4096;
+
+/// Asks some questions of a sampled process, and says how many answers it got.
+pub type Reader = fn(&dyn Memory, &Walker, &mut Tables) -> usize;
+
+/// `None` if the snapshot holds no runtime.
+pub fn replay(snapshot: &[u8], reader: Reader) -> Option<usize> {
+    let (runtime, rest) = snapshot.split_first_chunk()?;
+    let (&minor, records) = rest.split_first()?;
+    let version = PythonVersion { major: 3, minor, micro: 0, free_threaded: false };
+    read(&memory(records), Address(u64::from_le_bytes(*runtime)), version, reader)
+}
+
+pub fn read(
+    memory: &dyn Memory,
+    runtime: Address,
+    version: PythonVersion,
+    reader: Reader,
+) -> Option<usize> {
+    let hint = Hint { platform: Platform::LinuxX64, version: Some(version) };
+    let runtime = Runtime::open(memory, runtime, hint).ok()?;
+    let (mut walker, mut tables) = (Walker::new(runtime, Options::default()), Tables::new());
+    walker.sample_paused(memory, &mut tables).ok()?;
+    Some(reader(memory, &walker, &mut tables))
+}
+
+fn memory(mut records: &[u8]) -> FakeMemory {
+    let mut pages = BTreeMap::new();
+    while let Some((&[ref start @ .., low, high], rest)) = records.split_first_chunk::<10>() {
+        let (mut address, mut bytes) = (u64::from_le_bytes(*start), rest);
+        (bytes, records) = bytes.split_at(rest.len().min(u16::from_le_bytes([low, high]).into()));
+        while !bytes.is_empty() {
+            let page =
+                pages.entry(address - address % PAGE).or_insert_with(|| vec![0; PAGE as usize]);
+            let room = &mut page[(address % PAGE) as usize..];
+            let len = room.len().min(bytes.len());
+            room[..len].copy_from_slice(&bytes[..len]);
+            (address, bytes) = (address.wrapping_add(len as u64), &bytes[len..]);
+        }
+    }
+    let mut memory = FakeMemory::default();
+    pages.into_iter().for_each(|(address, page)| memory.map(Address(address), page));
+    memory
+}
+
+pub fn objects(memory: &dyn Memory, walker: &Walker, _: &mut Tables) -> usize {
+    let inspector = Inspector::new(walker.runtime());
+    let mut answers = inspector.thread_names(memory, walker).len();
+    for (index, thread) in walker.threads().iter().enumerate().take(4) {
+        answers +=
+            usize::from(inspector.wait(memory, walker, index, Some(thread.address)).is_some());
+        for frame in walker.frames(index).take(8) {
+            for (_, value) in inspector.locals(memory, frame.address) {
+                assert!(value.len() < 8000, "a rendering is bounded");
+                answers += 1;
+            }
+        }
+    }
+    answers
+}
+
+pub fn tasks(memory: &dyn Memory, walker: &Walker, tables: &mut Tables) -> usize {
+    let mut inspector = Inspector::new(walker.runtime());
+    inspector.running_task(memory, walker, 0);
+    let stacks = inspector.task_stacks(memory, walker, tables, TaskMode::All).to_vec();
+    for task in &stacks {
+        assert!(task.thread < walker.threads().len() && tables.depth(task.stack) > 0);
+        inspector.task_frames(memory, task.address);
+    }
+    stacks.len()
+}
