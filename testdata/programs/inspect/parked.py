@@ -29,7 +29,10 @@ class Worker(threading.Thread):
 def report(worker):
     while True:
         frames = stack(sys._current_frames()[worker.ident])
-        if frames[-1][1].endswith("rest") and frames[-1][2] == Worker.rest.__code__.co_firstlineno + 1:
+        if (
+            frames[-1][1].endswith("rest")
+            and frames[-1][2] == Worker.rest.__code__.co_firstlineno + 1
+        ):
             return frames
         time.sleep(0.001)
 

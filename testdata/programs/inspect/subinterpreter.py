@@ -18,6 +18,8 @@ def inner():
 inner()
 """
 
-threading.Thread(name="host", target=lambda: interpreters.run_string(interpreters.create(), CODE)).start()
+threading.Thread(
+    name="host", target=lambda: interpreters.run_string(interpreters.create(), CODE)
+).start()
 sys.stdin.readline()
 os._exit(0)

@@ -150,7 +150,9 @@ def main(shape, kind="standard"):
     loop = (__import__("uvloop") if kind == "uvloop" else asyncio).new_event_loop()
     first = loop.create_task(globals()[shape]())
     if kind == "pure":
-        loop.set_task_factory(lambda loop, work, **how: asyncio.tasks._PyTask(work, loop=loop, **how))
+        loop.set_task_factory(
+            lambda loop, work, **how: asyncio.tasks._PyTask(work, loop=loop, **how)
+        )
     loop.run_until_complete(first)
 
 
