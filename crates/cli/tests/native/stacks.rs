@@ -29,11 +29,11 @@ fn asleep(command: &mut Command) -> Target {
     target
 }
 
-/// Asserts that the words come in this order, forwards or backwards.
+/// Asserts that the words come in this order.
 fn assert_ordered(text: &str, words: &[&str]) {
     let place = |word: &&str| text.find(word).unwrap_or_else(|| panic!("no {word} in {text}"));
     let places: Vec<_> = words.iter().map(place).collect();
-    assert!(places.is_sorted() || places.iter().rev().is_sorted(), "{words:?} in {text}");
+    assert!(places.is_sorted(), "{words:?} in {text}");
 }
 
 /// Leaves out reading the clock, where a busy machine tends to switch to another process.
@@ -176,7 +176,10 @@ fn sleeping_threads_have_native_frames_when_paused() {
             ["<module>", "asleep", "relay_call", "relay_inner", "sleeper", "relay_wait", "pause"];
 
         let (dump, _) = succeed(Command::new(STACKGLASS).args(["dump", "--native-stacks", &pid]));
-        assert_ordered(&dump, &["<module>", "relay_call", "relay_inner", "relay_wait", "pause"]);
+        assert_ordered(
+            &dump,
+            &["<module>", "relay_call", "relay_inner", "in sleeper", "relay_wait"],
+        );
         assert!(dump.contains("relay_worker") && !dump.contains("_PyEval"), "{dump}");
 
         let flags =
