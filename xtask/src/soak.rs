@@ -15,6 +15,8 @@ use crate::shell::{build_stackglass, read, run};
 
 const MAX_MEGABYTES: f64 = 100.0;
 const MAX_GROWTH: f64 = 1.1;
+/// Those of windows that are still being closed. A leak of one a window would be a hundred.
+const PASSING_DESCRIPTORS: usize = 8;
 const MAX_CPU_PERCENT: f64 = 1.0;
 /// The load answers within the test kit's patience if it is asked for no more than this at once.
 const ROUNDS_AT_ONCE: u32 = 50;
@@ -99,7 +101,7 @@ impl Soak<'_> {
         let (early, late) = (phase(rounds)?, phase(9 * rounds)?);
         ensure!(late.peak_megabytes < MAX_MEGABYTES, "memory is over {MAX_MEGABYTES} MB");
         ensure!(late.peak_megabytes <= early.peak_megabytes * MAX_GROWTH, "memory grew");
-        ensure!(late.descriptors <= early.descriptors, "descriptors grew");
+        ensure!(late.descriptors <= early.descriptors + PASSING_DESCRIPTORS, "descriptors grew");
 
         // An agent that saw nothing would pass all of the above.
         self.ask("churn", ROUNDS_AT_ONCE);
