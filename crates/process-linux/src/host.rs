@@ -7,7 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, Signal, kill_process, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 use rustix::time::{ClockId, Timespec, clock_gettime};
 use stackglass_process::{Birth, Error, Host, Monitor, Pid, Process};
 
