@@ -26,7 +26,7 @@ pub(super) fn measure(bench: &Bench, python: &Python) -> Result<()> {
     let title = format!("The target's slowdown and its standard error, CPython {}", python.build);
     bench.report.comparison(&title);
     for (program, kilohertz) in [("calls", 1), ("calls", 10), ("flask", 1), ("flask", 10)] {
-        let row = format!("slowdown/{program}, {kilohertz} kHz");
+        let row = format!("slowdown/{program}/{kilohertz}khz");
         if !bench.wants(&row) {
             continue;
         }
