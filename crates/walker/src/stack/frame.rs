@@ -29,6 +29,8 @@ pub(super) struct Key {
     /// Up to 3.10, that the frame has not returned. From 3.11 to 3.13, that an interpreter loop
     /// is in it, rather than in a frame that it called.
     pub(super) executing: bool,
+ /// Up to 3.10, where one frame object serves generator after generator.
+ generator: Address,
 }
 
 impl Key {
@@ -45,12 +47,11 @@ impl Key {
             (None, None) => (header.u64_at(layout.frame_instruction)?, false),
         };
         let code = header.reference_at(layout.frame_code)?;
+ let generator = layout.frame_generator.and_then(|at| header.address_at(at)).unwrap_or_default();
         Some(Self {
             code,
             previous: header.address_at(layout.frame_previous)?,
-            instruction,
-            executing,
-        })
+            instruction, executing, generator })
     }
 }
 
@@ -124,7 +125,7 @@ impl Frame {
         let pointer = |offset: Option<usize>| {
             offset.and_then(|at| header.reference_at(at)).unwrap_or_default()
         };
-        let generator = pointer(layout.frame_generator);
+        let generator = key.generator;
         let (kind, live) = match layout.frame_owner {
             None if generator.is_null() => (Kind::Function, key.executing),
             None => (Kind::Generator, key.executing),
