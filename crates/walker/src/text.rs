@@ -2,6 +2,7 @@
 
 use stackglass_process::{Address, Memory, Span};
 
+use crate::Platform;
 use crate::fields::Fields;
 use crate::layout::Layout;
 
@@ -20,9 +21,15 @@ impl Characters {
         let header = header.get_mut(..layout.string_ascii_data)?;
         memory.read(string, header).ok()?;
         let count = usize::try_from(header.u64_at(layout.string_length)? as i64).ok()?;
-        // Free-threaded builds from 3.14 give `interned` a byte to itself, not two bits.
-        let interned_bits = if layout.free_threaded() && layout.since(14) { 8 } else { 2 };
-        let state = header.u32_at(layout.string_state)? >> interned_bits;
+        // Free-threaded builds from 3.14 give `interned` a byte to itself, not two bits. After a
+        // byte, Microsoft's ABI starts the bit fields in the next word.
+        let interned_bits =
+            match (layout.free_threaded() && layout.since(14), layout.build.platform) {
+                (false, _) => 2,
+                (true, Platform::Windows) => 32,
+                (true, _) => 8,
+            };
+        let state = header.u64_at(layout.string_state)? >> interned_bits;
         let (width, compact, ascii) = (state as usize & 7, state & 8 != 0, state & 16 != 0);
         let data = match (compact, ascii) {
             (true, true) => string + layout.string_ascii_data,
