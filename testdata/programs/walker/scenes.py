@@ -8,7 +8,9 @@ import asyncio
 import contextlib
 import functools
 import gc
+import itertools
 import json
+import operator
 import os
 import signal
 import sys
@@ -234,9 +236,22 @@ def in_new_thread():
     thread = threading.Thread(target=multi_line)
     thread.start()
     thread.join()
+    while len(sys._current_frames()) > 1:
+        time.sleep(0.001)
 
 
-_thread.start_new_thread(time.sleep, (600,))
+def start_frameless_threads():
+    """One never runs Python code. The other has run some, and is back in C."""
+    _thread.start_new_thread(time.sleep, (600,))
+    returned = threading.Lock()
+    returned.acquire()
+    release = map(operator.methodcaller("release"), [returned])
+    steps = itertools.chain(map(lambda _: 0, [0]), release, map(time.sleep, [600]))
+    _thread.start_new_thread(list, (steps,))
+    returned.acquire()
+
+
+start_frameless_threads()
 for scene in (
     multi_line, generators, coroutines, specialised, called_from_c, direct_and_indirect,
     finalizers, exceptions, interrupted, traced, deep, odd_code, replaced_code,

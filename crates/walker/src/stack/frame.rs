@@ -29,8 +29,8 @@ pub(super) struct Key {
     /// Up to 3.10, that the frame has not returned. From 3.11 to 3.13, that an interpreter loop
     /// is in it, rather than in a frame that it called.
     pub(super) executing: bool,
- /// Up to 3.10, where one frame object serves generator after generator.
- generator: Address,
+    /// Up to 3.10, where one frame object serves generator after generator.
+    generator: Address,
 }
 
 impl Key {
@@ -47,11 +47,15 @@ impl Key {
             (None, None) => (header.u64_at(layout.frame_instruction)?, false),
         };
         let code = header.reference_at(layout.frame_code)?;
- let generator = layout.frame_generator.and_then(|at| header.address_at(at)).unwrap_or_default();
+        let generator =
+            layout.frame_generator.and_then(|at| header.address_at(at)).unwrap_or_default();
         Some(Self {
             code,
             previous: header.address_at(layout.frame_previous)?,
-            instruction, executing, generator })
+            instruction,
+            executing,
+            generator,
+        })
     }
 }
 

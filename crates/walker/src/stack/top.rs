@@ -50,7 +50,9 @@ impl Walk<'_, '_> {
     /// frame is a host, hints are drawn until one is the host or a generator. Each is a fair draw,
     /// which keeps the shares of both true.
     pub(super) fn innermost(&mut self, state: &ThreadState, hint: Address) -> Address {
-        if self.chunk.is_empty() {
+        // With no frame in use, the chunk holds only remains.
+        let [_, in_use, _] = state.data_stack;
+        if self.chunk.is_empty() || self.first_frame().is_some_and(|first| in_use <= first) {
             return hint;
         }
         let mut hint = self.past_shim(hint);

@@ -110,10 +110,15 @@ fn files_names_and_lines_are_the_interpreters_own() {
                 .unwrap();
                 let mut threads =
                     walker.threads().iter().filter(|thread| thread.stack != StackId::EMPTY);
-                scene.check(
-                    python.build,
-                    threads.find(|thread| thread.handle == scene.thread).unwrap(),
-                    tables,
+                let parked = threads.clone().find(|thread| thread.handle == scene.thread);
+                scene.check(python.build, parked.unwrap(), tables);
+                let is_own = |thread: &ThreadSample| {
+                    thread.handle == scene.thread || thread.status.contains(Status::MAIN_THREAD)
+                };
+                assert!(
+                    threads.all(is_own),
+                    "{}: a thread with no frames has a stack",
+                    python.build
                 );
             }
             probe.target.write_line("");
