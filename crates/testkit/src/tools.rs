@@ -10,8 +10,9 @@ use std::process::Command;
 pub const BUILDS: [&str; 10] =
     ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"];
 
-/// The builds that are tested on every platform: one for each way of telling the version.
-pub const PLATFORM_BUILDS: [&str; 3] = ["3.9", "3.11", "3.14"];
+/// The builds that are tested on every platform: each way of telling the version, and a
+/// free-threaded one.
+pub const PLATFORM_BUILDS: [&str; 4] = ["3.9", "3.11", "3.14t", "3.14"];
 
 #[derive(Clone, Debug)]
 pub struct Python {

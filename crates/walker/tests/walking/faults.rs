@@ -25,15 +25,17 @@ fn unreadable() -> (String, String, i32) {
 }
 
 fn start(version: PythonVersion) -> (Scene, Walker) {
-    let scene = Scene::new(version, DEPTH).unwrap();
-    let walker =
-        Walker::new(scene.runtime().unwrap(), Options { opcodes: true, ..Options::default() });
+    let scene = Scene::new(version, DEPTH).expect("the scene is intact");
+    let walker = Walker::new(
+        scene.runtime().expect("the scene is intact"),
+        Options { opcodes: true, ..Options::default() },
+    );
     (scene, walker)
 }
 
 fn sample(walker: &mut Walker, memory: &dyn Memory) -> (Frames, Option<Loss>) {
     let mut tables = Tables::new();
-    walker.sample(memory, &mut tables).unwrap();
+    walker.sample(memory, &mut tables).expect("the scene is intact");
     let thread = walker.threads()[0];
     (frames_of(&tables, thread.stack), thread.loss)
 }
