@@ -63,6 +63,10 @@ impl Activity {
                 self.asked_at = self.asked_at.filter(|_| has_gil);
             }
         }
+        // A holder that has moved on is running, with no need to ask.
+        if has_gil && moved && self.is_running() && self.asked_at.is_some() {
+            self.asked_at = Some(now);
+        }
         changed
     }
 

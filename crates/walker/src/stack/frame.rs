@@ -34,7 +34,7 @@ pub(super) struct Key {
 }
 
 impl Key {
-    #[inline]
+    #[inline(always)]
     pub(super) fn parse(layout: &Layout, header: &[u8]) -> Option<Self> {
         let (instruction, executing) = match (layout.frame_state, layout.frame_stack_top) {
             (Some(state), _) => (

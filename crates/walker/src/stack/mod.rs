@@ -7,9 +7,9 @@ mod history;
 mod namer;
 mod naming;
 mod top;
+mod unchanged;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use stackglass_model::MAX_DEPTH;
 use stackglass_process::Address;
@@ -85,6 +85,8 @@ pub(crate) struct Stack {
     base: Base,
     shortened: bool,
     hosts: Hosts,
+    /// For how many ticks in a row nothing has changed.
+    still_for: u8,
     /// The era of code objects in which `frames` was read.
     era: u64,
     naming: naming::Progress,
@@ -184,9 +186,15 @@ impl<'a, 'r> Walk<'a, 'r> {
     fn attempt(&mut self, state: &ThreadState, paused: bool) -> Option<Descent> {
         (self.redraws, self.cuts) = (MAX_REDRAWS, MAX_CUTS);
         self.shared.climbed.clear();
-        self.cover_data_stack(state);
-        self.kept = self.count_unchanged();
+        let covered = self.cover_data_stack(state);
+        let unchanged = self.count_unchanged(covered);
         let hint = self.hint(state)?;
+        if self.is_at_rest(unchanged, hint) {
+            self.shared.fresh.clear();
+            return Some(Descent { base: Base::Root, joined: unchanged, shortened: false });
+        }
+        // The innermost frame may have returned without changing.
+        self.kept = unchanged.min(self.thread.frames.len().saturating_sub(1));
         if paused {
             let descent = self
                 .descend(hint, Manner::Trusting)
@@ -223,15 +231,17 @@ impl<'a, 'r> Walk<'a, 'r> {
     }
 
     /// Has the used part of the current chunk copied in one piece, now and in the next tick.
-    fn cover_data_stack(&mut self, state: &ThreadState) {
+    /// Returns its length.
+    fn cover_data_stack(&mut self, state: &ThreadState) -> usize {
         let [start, top, limit] = state.data_stack;
         let is_chunk =
             !start.is_null() && start < top && top <= limit && limit.0 - start.0 <= MAX_CHUNK;
         self.chunk = if is_chunk { start..limit } else { Address::NULL..Address::NULL };
-        if is_chunk {
-            let len = (limit.0 - start.0).min(top.0 - start.0 + SLACK as u64);
-            self.reader.get(&mut self.thread.mirrors.stack, start, len as usize);
+        if !is_chunk {
+            return 0;
         }
+        let len = (limit.0 - start.0).min(top.0 - start.0 + SLACK as u64) as usize;
+        self.reader.get(&mut self.thread.mirrors.stack, start, len).map_or(0, <[u8]>::len)
     }
 
     fn previous_chunk(&mut self, chunk: Address) -> Option<Address> {
@@ -249,32 +259,6 @@ impl<'a, 'r> Walk<'a, 'r> {
         self.reader.plan(&mut self.thread.mirrors.heap);
         self.reader.fetch();
         true
-    }
-
-    /// The last tick's innermost frame never counts: it may have returned without changing.
-    fn count_unchanged(&mut self) -> usize {
-        if self.thread.base != Base::Root {
-            return 0;
-        }
-        let recheck_code = self.thread.era != self.shared.codes.era();
-        let callers = self.thread.frames.len().saturating_sub(1);
-        let mut checked = Address::NULL;
-        for index in 0..callers {
-            let Frame { address, key, .. } = self.thread.frames[index];
-            if self.key_at(address) != Some(key) {
-                return index;
-            }
-            if recheck_code && key.code != checked {
-                let mirror = &mut self.thread.mirrors.codes;
-                let now = self.shared.codes.get(self.reader, mirror, self.layout, key.code);
-                if now.map(Arc::as_ptr) != self.thread.frames[index].code.as_ref().map(Arc::as_ptr)
-                {
-                    return index;
-                }
-                checked = key.code;
-            }
-        }
-        callers
     }
 
     fn adopt(&mut self, descent: Descent, opcodes: bool) {

@@ -76,8 +76,11 @@ impl Threads {
             }
         }
         // The interpreter comes last, because copying it disturbs the thread that runs.
-        self.pulse_mirror.age();
-        reader.plan(&mut self.pulse_mirror);
+        let checks_pulses = paused || self.list_is_stale || self.schedule.checks_pulses();
+        if checks_pulses {
+            self.pulse_mirror.age();
+            reader.plan(&mut self.pulse_mirror);
+        }
         let checks_interpreters = paused || self.schedule.checks_interpreters();
         if checks_interpreters {
             reader.plan(&mut self.runtime_mirror);
@@ -88,7 +91,9 @@ impl Threads {
             let newest = newest_interpreter(reader, &mut self.runtime_mirror, &self.runtime);
             self.list_is_stale |= newest != self.interpreters.last().map(|last| last.address);
         }
-        self.read_pulses(reader);
+        if checks_pulses {
+            self.read_pulses(reader);
+        }
         if self.list_is_stale {
             let listed = self.relist(reader);
             reader.check()?;

@@ -17,6 +17,9 @@ const ACTIVE_FOR: u64 = 20_000;
 const INTERPRETERS_EVERY: u64 = 5_000;
 const SUSPECT_ALL_EVERY: u64 = 1_000_000;
 
+/// In µs. Handing the GIL over or replacing a code object takes longer than this.
+const PULSE_EVERY: u64 = 8;
+
 /// What the schedule knows of one thread.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Turn {
@@ -54,6 +57,10 @@ impl Schedule {
 
     fn ticks_in(&self, time: u64) -> u64 {
         (time / self.interval).max(1)
+    }
+
+    pub(crate) fn checks_pulses(&self) -> bool {
+        self.tick.is_multiple_of(self.ticks_in(PULSE_EVERY))
     }
 
     pub(crate) fn checks_interpreters(&self) -> bool {
