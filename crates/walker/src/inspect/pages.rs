@@ -41,12 +41,16 @@ struct Store {
 }
 
 impl Store {
+    fn forget(&mut self) {
+        self.places.clear();
+        self.copies.clear();
+        (self.held, self.last) = (0, None);
+    }
+
     /// Copies the pages in one call.
     fn fetch(&mut self, memory: &dyn Memory, pages: &[Span]) {
         if self.held + pages.len() > MAX_PAGES {
-            self.places.clear();
-            self.copies.clear();
-            self.held = 0;
+            self.forget();
         }
         self.last = None;
         let mut copy = vec![0; pages.len() * PAGE];
@@ -143,6 +147,11 @@ impl<'a> Pages<'a> {
             store.fetch(self.memory, &pages);
         }
         None
+    }
+
+    /// Makes later reads copy their pages anew.
+    pub(super) fn forget(&self) {
+        self.store.borrow_mut().forget();
     }
 
     /// How many reads have been asked for.

@@ -90,6 +90,10 @@ impl Heap<'_> {
         self.frame_of(self.expect(self.task_coroutine(task)?, Kind::Generator)?)
     }
 
+    pub(super) fn root_code(&self, task: Address) -> Option<Address> {
+        self.code_of(self.root_frame(task)?)
+    }
+
     /// Whether this is the frame of the task's coroutine. Its address alone may have been reused.
     pub(super) fn still_runs(&self, task: Address, frame: &RawFrame) -> bool {
         self.root_frame(task) == Some(frame.address)

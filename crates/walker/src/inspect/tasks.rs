@@ -25,6 +25,8 @@ pub struct TaskStack {
 
 struct Position {
     name: String,
+    /// The code of its coroutine.
+    code: Option<Address>,
     /// Outermost first. `None` unless the task is suspended.
     frames: Option<Vec<FrameId>>,
 }
@@ -90,6 +92,7 @@ impl<'a> Graph<'a> {
 
     /// A stack for each suspended task that is not shown as the waiter of another.
     pub(super) fn suspended(&mut self, tasks: &[Address]) -> Vec<TaskStack> {
+        self.confirm(tasks);
         let mut stacks = Vec::new();
         let parent = |&task: &Address| Some(self.reading(task)?.parent.as_ref()?.0);
         let parents: HashSet<_> = tasks.iter().filter_map(parent).collect();
@@ -113,6 +116,23 @@ impl<'a> Graph<'a> {
         stacks
     }
 
+    /// Reads the tasks, and drops those that a second copy does not bear out. Even one call takes
+    /// long enough for a task to end and for another's coroutine to take the address of its own.
+    fn confirm(&mut self, tasks: &[Address]) {
+        let readings: Vec<_> = tasks.iter().map(|&task| (task, self.reading(task))).collect();
+        self.heap.memory.forget();
+        for (task, reading) in readings {
+            let is_stale = |Position { name, code, frames }: &Position| {
+                frames.is_some()
+                    && (self.heap.root_code(task) != *code
+                        || self.heap.task_name(task).as_ref() != Some(name))
+            };
+            if reading.is_some_and(|reading| is_stale(&reading.own)) {
+                self.readings.insert(task, None);
+            }
+        }
+    }
+
     fn reading(&mut self, task: Address) -> Option<Rc<Reading>> {
         self.readings.get(&task).cloned().unwrap_or_else(|| self.read(task, None))
     }
@@ -123,7 +143,9 @@ impl<'a> Graph<'a> {
         let reading = heap.memory.at_one_instant(|| {
             let own = match running {
                 Some(frame) if !heap.still_runs(task, frame) => return None,
-                Some(_) => Position { name: heap.task_name(task)?, frames: None },
+                Some(frame) => {
+                    Position { name: heap.task_name(task)?, code: Some(frame.code), frames: None }
+                }
                 None => self.position(task)?,
             };
             let waiters = heap.waiters(task);
@@ -140,7 +162,7 @@ impl<'a> Graph<'a> {
             frame.unwrap_or_else(|| self.tables.intern_marker(FrameKind::Unreadable))
         };
         let frames = self.heap.chain(task).map(|chain| chain.into_iter().map(name).collect());
-        Some(Position { name: self.heap.task_name(task)?, frames })
+        Some(Position { name: self.heap.task_name(task)?, code: self.heap.root_code(task), frames })
     }
 
     /// The stack of the tasks that wait for this one. A ring is cut where it returns.
