@@ -14,6 +14,8 @@ def press_ctrl_break(process):
     assert ctypes.windll.kernel32.CreateRemoteThread(handle, None, None, routine, event, 0, None)
 
 
+# A background job inherits an ignored SIGINT, and would pass that on.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 command = subprocess.Popen(sys.argv[1:], stderr=subprocess.PIPE)
 sys.stderr.buffer.write(command.stderr.readline())
 if os.name == "nt":

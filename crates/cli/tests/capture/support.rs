@@ -55,9 +55,10 @@ impl Profiler {
     /// `wrapper` is a command that runs the binary. `words` are split at spaces.
     pub(crate) fn under(wrapper: &[&OsStr], words: &str) -> Self {
         let folder = TempDir::new().expect("a temporary folder");
-        let mut all = wrapper.iter().copied().chain([BINARY.as_ref()]);
-        let mut command = Command::new(all.next().expect("there is a first word"));
-        command.args(all).args(words.split_whitespace()).current_dir(&folder);
+        // Tests that run as a background job, or under `nohup`, inherit ignored signals.
+        let mut command = Command::new("/usr/bin/env");
+        command.arg("--default-signal").args(wrapper).arg(BINARY);
+        command.args(words.split_whitespace()).current_dir(&folder);
         command.env("PYTHONDONTWRITEBYTECODE", "1").process_group(0);
         command.stderr(File::create(folder.path().join("stderr")).expect("a file for stderr"));
         Self { folder, command }
