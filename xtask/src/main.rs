@@ -2,6 +2,7 @@
 
 mod bench;
 mod cross;
+mod dist;
 mod fuzz;
 mod golden;
 mod install;
@@ -22,6 +23,7 @@ use clap::Parser;
 enum Task {
     Profile(profile::Args),
     Test(test::Args),
+    Dist(dist::Args),
     Install(install::Args),
     Tidy(tidy::Args),
     Bench(bench::Args),
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Profile(args) => profile::execute(args),
         Task::Test(args) => test::execute(args),
+        Task::Dist(args) => dist::execute(args),
         Task::Install(args) => install::execute(args),
         Task::Tidy(args) => tidy::execute(args),
         Task::Bench(args) => bench::execute(args),

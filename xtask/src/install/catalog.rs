@@ -59,6 +59,12 @@ pub(super) fn describe(name: &str) -> Option<Environment> {
             stand_ins: &["mypy", "ruff"],
             ..Environment::default()
         },
+        "maturin" => Environment {
+            python: Some("3.13".into()),
+            conda: conda(&["pip"]),
+            pypi: &["maturin>=1.9,<2"],
+            ..Environment::default()
+        },
         "austin" => Environment { conda: conda(&["austin"]), ..Environment::default() },
         // One compiler with the C headers of every platform.
         "zig" => Environment { conda: conda(&["zig=0.15"]), ..Environment::default() },

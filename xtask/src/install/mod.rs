@@ -17,7 +17,7 @@ use crate::shell::{read, root, run};
 /// Install environments into the cache, and print their folders
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Such as 3.13t, win-64/3.14, apps, tools, austin, zig or rust [default: what the tests use]
+    /// Such as 3.13t, win-64/3.14, apps, tools, maturin, austin, zig or rust [default: what the tests use]
     names: Vec<String>,
     /// The names are those of Debian packages, for the whole machine
     #[arg(long, requires = "names")]
