@@ -53,8 +53,13 @@ pub(crate) fn read(command: &mut Command) -> Result<String> {
 
 /// Builds `stackglass` with a cargo profile, `dev` or `release`, and gives its path.
 pub(crate) fn build_stackglass(profile: &str) -> Result<PathBuf> {
-    let build = ["build", "--package", "stackglass", "--message-format=json-render-diagnostics"];
-    for line in read(cargo().args(build).args(["--profile", profile]))?.lines() {
+    build("stackglass", &["--profile", profile])
+}
+
+/// Builds the one executable of a package that `flags` pick, and gives its path.
+pub(crate) fn build(package: &str, flags: &[&str]) -> Result<PathBuf> {
+    let build = ["build", "--package", package, "--message-format=json-render-diagnostics"];
+    for line in read(cargo().args(build).args(flags))?.lines() {
         let message: serde_json::Value = serde_json::from_str(line)?;
         if let Some(path) = message["executable"].as_str() {
             return Ok(path.into());

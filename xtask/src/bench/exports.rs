@@ -13,7 +13,7 @@ use stackglass_testkit::on_path;
 use super::table::{NOTHING, grouped};
 use super::{Bench, usage};
 use crate::install;
-use crate::shell::{cargo, read, root, run};
+use crate::shell::{build, read, root, run};
 
 const SAMPLES: u64 = 10_000_000;
 const STACKS: u64 = 100_000;
@@ -80,9 +80,8 @@ pub(super) fn measure(bench: &Bench) -> Result<()> {
 /// One part in `divisor` of the full size.
 fn record(bench: &Bench, divisor: u64) -> Result<PathBuf> {
     let path = bench.scratch.path().join(format!("large-{divisor}.bin"));
-    let example = ["run", "--release", "--package", "stackglass", "--example", "large_recording"];
-    run(cargo()
-        .args(example)
+    let writer = build("stackglass", &["--release", "--example=large_recording"])?;
+    run(Command::new(writer)
         .arg(&path)
         .args([SAMPLES, STACKS].map(|n| (n / divisor).to_string())))?;
     Ok(path)

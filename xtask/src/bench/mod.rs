@@ -3,6 +3,7 @@
 mod accuracy;
 mod crowd;
 mod exports;
+mod floor;
 mod judge;
 mod profiler;
 mod slowdown;
@@ -48,7 +49,7 @@ pub(crate) struct Args {
 enum Suite {
     /// Impossible stacks, lost ticks, true shares and true seconds
     Accuracy,
-    /// Top rate, CPU, memory, replay, and the target's slowdown
+    /// Top rate, CPU, memory, replay, the floor, and the target's slowdown
     Speed,
     /// Time and memory of every export, on a recording of 10 million samples
     Exports,
@@ -103,6 +104,7 @@ pub(crate) fn execute(args: Args) -> Result<()> {
         Suite::Speed => {
             for python in &pythons {
                 speed::measure(&bench, python)?;
+                floor::measure(&bench, python)?;
                 slowdown::measure(&bench, python)?;
             }
         }

@@ -12,6 +12,9 @@ use stackglass_testkit::{PATIENCE, Python};
 use super::{Bench, python, usage};
 use crate::{install, shell};
 
+/// More than any profiler reaches, in Hz.
+pub(super) const TOP_RATE: u32 = 1_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Profiler {
     Stackglass,

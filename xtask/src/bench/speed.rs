@@ -9,11 +9,9 @@ use stackglass_testkit::{Python, Target};
 use super::Bench;
 use super::judge::{kept_samples, recorded_samples};
 use super::profiler::Profiler::{self, Austin, Stackglass, Tachyon};
-use super::profiler::{Format, Plan, Run};
+use super::profiler::{Format, Plan, Run, TOP_RATE};
 use super::table::{Figures, grouped};
 use crate::shell;
-
-const TOP_RATE: u32 = 1_000_000;
 
 /// How much a peak may differ between two runs and still be the same.
 const SAME_MEMORY: f64 = 1.1;
