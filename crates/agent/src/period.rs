@@ -21,16 +21,7 @@ pub(crate) struct Period {
 impl Period {
     /// What `source` has counted so far belongs to the time before.
     pub(crate) fn new(start: u64, source: &Facts, labels: &[(String, String)]) -> Self {
-        let facts = Facts {
-            date: source.date.map(|date| date + start),
-            clock_start: source.clock_start + start,
-            labels: labels.to_vec(),
-            duration: 0,
-            ticks: 0,
-            samples: 0,
-            losses: Losses::default(),
-            ..source.clone()
-        };
+        let facts = Facts { labels: labels.to_vec(), ..source.starting_at(start) };
         let (seen_ticks, seen_losses) = (source.ticks, source.losses);
         Self { start, facts, seen_ticks, seen_losses, samples: Vec::new() }
     }

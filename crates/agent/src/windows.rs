@@ -51,9 +51,8 @@ impl Windows {
     }
 
     pub(crate) fn accept(&mut self, batch: &Batch<'_>) {
-        let mut window = self.current.take().unwrap_or_else(|| {
-            self.open(0, &Facts { ticks: 0, losses: Default::default(), ..batch.facts.clone() })
-        });
+        let mut window =
+            self.current.take().unwrap_or_else(|| self.open(0, &batch.facts.starting_at(0)));
         loop {
             let now = batch.facts.duration;
             // After a long stall, such as a frozen agent, one window stands for all that were missed.

@@ -2,14 +2,15 @@
 
 mod capture;
 mod commands;
+mod manual;
 mod messages;
 mod output;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{agent, attach, diff, dump, info, repair, replay, run};
+use crate::commands::{agent, attach, completions, diff, dump, info, man, repair, replay, run};
 
 /// A sampling profiler for Python programs.
 #[derive(Parser)]
@@ -29,10 +30,13 @@ enum Command {
     Repair(repair::Args),
     Diff(diff::Args),
     Agent(agent::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let cli = Cli::from_arg_matches(&manual::definition().get_matches());
+    let result = match cli.unwrap_or_else(|error| error.exit()).command {
         Command::Run(args) => run::execute(args),
         Command::Attach(args) => attach::execute(args),
         Command::Dump(args) => dump::execute(args),
@@ -41,6 +45,8 @@ fn main() -> ExitCode {
         Command::Repair(args) => repair::execute(args),
         Command::Diff(args) => diff::execute(args),
         Command::Agent(args) => agent::execute(args),
+        Command::Completions(args) => completions::execute(args),
+        Command::Man(args) => man::execute(args),
     };
     result.unwrap_or_else(|error| messages::fail(&error))
 }

@@ -1,13 +1,9 @@
 //! Who waited for the GIL, and which functions held it meanwhile.
 
-use std::cmp::Reverse;
-use std::hash::Hash;
-
-use hashbrown::HashMap;
 use stackglass_model::State;
 
 use crate::lineage::Lineage;
-use crate::{Functions, Profile};
+use crate::{Functions, Profile, ranked};
 
 /// Times are in microseconds, and the lists are longest first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,15 +31,4 @@ impl Contention {
             holders: ranked(holders),
         }
     }
-}
-
-/// Adds up the times of each key, longest first.
-pub(crate) fn ranked<K: Ord + Hash>(times: impl IntoIterator<Item = (K, u64)>) -> Vec<(K, u64)> {
-    let mut sums = HashMap::<K, u64>::new();
-    for (key, time) in times {
-        *sums.entry(key).or_default() += time;
-    }
-    let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
-    sums
 }

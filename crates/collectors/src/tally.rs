@@ -1,8 +1,11 @@
-//! A count of samples, and the time that they stand for.
+//! Counts of samples and the time that they stand for, and their sums.
 
+use std::cmp::Reverse;
+use std::hash::Hash;
 use std::iter::Sum;
 use std::ops::{AddAssign, Sub};
 
+use hashbrown::HashMap;
 use stackglass_model::State;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,4 +50,15 @@ impl Sum for Tally {
         tallies.for_each(|tally| sum += tally);
         sum
     }
+}
+
+/// Adds up the times of each key, longest first.
+pub fn ranked<K: Ord + Hash>(times: impl IntoIterator<Item = (K, u64)>) -> Vec<(K, u64)> {
+    let mut sums = HashMap::<K, u64>::new();
+    for (key, time) in times {
+        *sums.entry(key).or_default() += time;
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
+    sums
 }

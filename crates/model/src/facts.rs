@@ -167,6 +167,19 @@ pub struct Facts {
 }
 
 impl Facts {
+    /// The settings, with no totals, of a recording that starts this long after this one.
+    pub fn starting_at(&self, start: u64) -> Self {
+        Self {
+            date: self.date.map(|date| date.saturating_add(start)),
+            clock_start: self.clock_start.saturating_add(start),
+            duration: 0,
+            ticks: 0,
+            samples: 0,
+            losses: Losses::default(),
+            ..self.clone()
+        }
+    }
+
     /// Ticks taken in a second.
     pub fn achieved_rate(&self) -> f64 {
         match self.duration {

@@ -226,10 +226,6 @@ impl Tables {
     pub fn process(&self, id: ProcessId) -> &Process {
         &self.processes.values()[id.index()]
     }
-
-    pub fn process_count(&self) -> usize {
-        self.processes.values().len()
-    }
 }
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ impl Translator {
         }
     }
 
-    pub fn frame(&mut self, from: &Tables, to: &mut Tables, id: FrameId) -> FrameId {
+    fn frame(&mut self, from: &Tables, to: &mut Tables, id: FrameId) -> FrameId {
         self.follow_epochs(from, to);
         *slot(&mut self.frames, id.index()).get_or_insert_with(|| {
             let frame = *from.frame(id);

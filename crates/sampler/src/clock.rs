@@ -3,11 +3,18 @@
 //! Time is cut into intervals, and each gets one tick at a random point, so that periodic work
 //! cannot stay in step with the ticks. All times here are microseconds since the start.
 
+use std::time::SystemTime;
+
 /// Microseconds since sampling started.
 pub(crate) type Micros = u64;
 
 pub(crate) const MILLISECOND: Micros = 1_000;
 pub(crate) const SECOND: Micros = 1_000_000;
+
+/// Microseconds since the Unix epoch.
+pub(crate) fn date() -> Option<u64> {
+    SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_micros() as u64)
+}
 
 pub(crate) struct Clock {
     interval: Micros,

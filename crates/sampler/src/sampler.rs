@@ -1,12 +1,12 @@
 //! The sampling loop: one thread and one clock for the whole process tree.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use stackglass_model::{Batch, Capture, Facts, Loss, Source, StreamError, Tables};
 use stackglass_process::{Error as ProcessError, Host, Pid};
 use stackglass_walker::discover::FindError;
 
-use crate::clock::{Clock, MILLISECOND, Micros};
+use crate::clock::{Clock, MILLISECOND, Micros, date};
 use crate::context::{Context, Event};
 use crate::native::{NativeError, NativeStacks};
 use crate::tree::Tree;
@@ -135,8 +135,7 @@ impl<'h> Sampler<'h> {
 
     fn start_clock(&mut self) {
         self.origin = self.context.now();
-        let date = SystemTime::UNIX_EPOCH.elapsed().ok();
-        self.context.facts.date = date.map(|date| date.as_micros() as u64);
+        self.context.facts.date = date();
         self.context.facts.clock_start = self.context.start.as_micros() as u64 + self.origin;
     }
 

@@ -119,12 +119,11 @@ fn between(start: &Facts, end: &Facts) -> Facts {
         losses.add(loss, end.losses.get(loss).saturating_sub(start.losses.get(loss)));
     }
     Facts {
-        date: end.date.map(|date| date + start.duration),
         duration: end.duration.saturating_sub(start.duration),
         ticks: end.ticks.saturating_sub(start.ticks),
         samples: end.samples.saturating_sub(start.samples),
         losses,
-        ..end.clone()
+        ..end.starting_at(start.duration)
     }
 }
 

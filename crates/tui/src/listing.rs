@@ -1,10 +1,8 @@
 //! Works out the rows on screen from a snapshot and the user's choices.
 
-use std::cmp::Reverse;
-
 use hashbrown::HashMap;
 use stackglass_collectors::{
-    Cell, Function, Functions, Owner, Profile, Tally, ThreadRow, Totals, totals,
+    Cell, Function, Functions, Owner, Profile, Tally, ThreadRow, Totals, ranked, totals,
 };
 use stackglass_model::{FrameId, StackId, State, Tables};
 
@@ -245,11 +243,5 @@ fn ranking(
     name: impl Fn(usize) -> String,
 ) -> Ranking {
     const LONGEST: usize = 12;
-    let mut sums = HashMap::<usize, u64>::new();
-    for (key, time) in times {
-        *sums.entry(key).or_default() += time;
-    }
-    let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_unstable_by_key(|&(key, time)| (Reverse(time), key));
-    sums.into_iter().take(LONGEST).map(|(key, time)| (name(key), time)).collect()
+    ranked(times).into_iter().take(LONGEST).map(|(key, time)| (name(key), time)).collect()
 }

@@ -64,7 +64,7 @@ pub(crate) struct Flags {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum ModeFlag {
+pub(crate) enum ModeFlag {
     /// All, each tagged as running, waiting for the GIL or blocked
     Wall,
     /// Those of threads on a CPU
@@ -75,8 +75,19 @@ enum ModeFlag {
     Exception,
 }
 
+impl From<ModeFlag> for Mode {
+    fn from(flag: ModeFlag) -> Self {
+        match flag {
+            ModeFlag::Wall => Self::Wall,
+            ModeFlag::Cpu => Self::Cpu,
+            ModeFlag::Gil => Self::Gil,
+            ModeFlag::Exception => Self::Exception,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum AsyncMode {
+pub(crate) enum AsyncMode {
     /// The task that each event loop is running
     Running,
     /// Suspended tasks too
@@ -85,12 +96,7 @@ enum AsyncMode {
 
 impl Flags {
     pub(super) fn config(&self) -> Result<Config, UsageError> {
-        let mode = match self.mode {
-            ModeFlag::Wall => Mode::Wall,
-            ModeFlag::Cpu => Mode::Cpu,
-            ModeFlag::Gil => Mode::Gil,
-            ModeFlag::Exception => Mode::Exception,
-        };
+        let mode = Mode::from(self.mode);
         let all_tasks = self.async_mode == Some(AsyncMode::All);
         if all_tasks && mode != Mode::Wall {
             return Err(UsageError(format!(

@@ -43,6 +43,7 @@ impl Session {
             true => Outputs::Each(Box::new(PerProcess::open(output)?)),
             false => Outputs::One(Box::new(Output::open(output, Origin::Live)?)),
         };
+        output.warn_of_idle_flags();
         let progress = Progress::new(config.duration, flags.realtime_stats, launches);
         let in_view = matches!(&outputs, Outputs::One(output) if output.owns_terminal());
         Ok(Self { config, outputs, progress, held: in_view.then(Vec::new) })

@@ -2,9 +2,11 @@
 
 pub(crate) mod agent;
 pub(crate) mod attach;
+pub(crate) mod completions;
 pub(crate) mod diff;
 pub(crate) mod dump;
 pub(crate) mod info;
+pub(crate) mod man;
 pub(crate) mod repair;
 pub(crate) mod replay;
 pub(crate) mod run;

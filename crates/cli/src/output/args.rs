@@ -8,7 +8,7 @@ use stackglass_collectors::text::{Layout, Order};
 use super::Origin;
 use super::format::Format;
 use super::recording::Compression;
-use crate::messages::UsageError;
+use crate::messages::{UsageError, say};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -83,12 +83,19 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Sort {
+    /// Self samples
     Nsamples,
+    /// Self time
     Tottime,
+    /// Total time
     Cumtime,
+    /// The same as nsamples
     SamplePct,
+    /// The same as nsamples-cumul
     CumulPct,
+    /// Total samples
     NsamplesCumul,
+    /// By name
     Name,
 }
 
@@ -119,25 +126,31 @@ impl Args {
         Layout { order, limit: self.limit, sections, source, ..Layout::default() }
     }
 
-    /// The format, unless some flag would have no effect on it.
+    /// Tachyon accepts these flags where they have no effect, so they are no error.
+    pub(crate) fn warn_of_idle_flags(&self) {
+        let Ok(format) = self.format() else { return };
+        if (self.sort.is_some() || self.limit.is_some() || self.no_summary) && !format.is_text() {
+            say("--sort, --limit and --no-summary are ignored: this format has no rows to shape");
+        }
+        if self.browser && (!format.is_html() || self.goes_to_stdout()) {
+            say(
+                "--browser is ignored: it opens a file of --flamegraph, --diff-flamegraph or --heatmap",
+            );
+        }
+    }
+
+    fn goes_to_stdout(&self) -> bool {
+        self.output.as_deref() == Some(Path::new("-"))
+    }
+
+    /// The format, unless some flag cannot be carried out with it.
     pub(super) fn validate(&self, origin: Origin<'_>) -> Result<Format, UsageError> {
-        let format = self.format()?;
-        let to_stdout = self.output.as_deref() == Some(Path::new("-"));
-        let for_text = self.sort.is_some() || self.limit.is_some() || self.no_summary;
+        let (format, to_stdout) = (self.format()?, self.goes_to_stdout());
         let refusals = [
-            (
-                for_text && !format.is_text(),
-                "--sort, --limit and --no-summary shape the summary, or the table of --pstats \
-                 without -o; this format has no rows to shape",
-            ),
             (
                 self.stall_threshold.is_some() && !format.shows_stalls(),
                 "--stall-threshold applies to the summary and --flamegraph; for a recording, give \
                  it to `replay`",
-            ),
-            (
-                self.browser && (!format.is_html() || to_stdout),
-                "--browser opens the file of --flamegraph, --diff-flamegraph or --heatmap",
             ),
             (
                 to_stdout && format == Format::Binary,

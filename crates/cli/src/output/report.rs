@@ -44,7 +44,7 @@ impl Report {
         Ok(Self {
             baseline: args.diff_flamegraph.as_deref().map(Baseline::read).transpose()?,
             layout: args.layout(),
-            browser: args.browser,
+            browser: args.browser && format.is_html(),
             ..Self::new(format, args.stall_threshold)?
         })
     }

@@ -66,10 +66,7 @@ fn flags_that_do_not_go_together_say_why() {
     let folder = Folder::with(&server(1));
     for (flags, why) in [
         ("--svg --pprof", "cannot be used with"),
-        ("--collapsed --sort name", "no rows"),
-        ("--pstats -o a -l 3", "no rows"),
         ("--svg --stall-threshold 9", "applies to the summary"),
-        ("--svg --browser", "--browser opens"),
         ("--binary -o -", "header is filled in last"),
         ("--heatmap -o -", "writes a folder"),
         ("--live", "running program"),
@@ -80,6 +77,20 @@ fn flags_that_do_not_go_together_say_why() {
         folder.run(&format!("replay run.bin {flags}")).assert_failed(2, why);
     }
     assert_eq!(folder.list(""), ["run.bin"]);
+}
+
+#[test]
+fn flags_with_no_effect_get_a_warning() {
+    let folder = Folder::with(&server(1));
+    for (flags, warning) in [
+        ("--collapsed --sort name -o a", "no rows"),
+        ("--pstats -o b -l 3", "no rows"),
+        ("--svg --browser -o c", "--browser is ignored"),
+    ] {
+        let stderr = folder.run(&format!("replay run.bin {flags}")).succeeded().stderr;
+        assert!(stderr.contains(warning) && !stderr.contains("cannot start a browser"), "{stderr}");
+    }
+    assert_eq!(folder.list(""), ["a", "b", "c", "run.bin"]);
 }
 
 #[test]

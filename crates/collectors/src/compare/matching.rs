@@ -8,8 +8,7 @@ use std::collections::BTreeSet;
 use hashbrown::{HashMap, HashSet};
 use stackglass_model::{StackId, Tables};
 
-use crate::contention::ranked;
-use crate::{Function, Functions, Owner};
+use crate::{Function, Functions, Owner, ranked};
 
 /// A name as common as `__init__.py` would make the vote quadratic, and says little.
 const MAX_NAMESAKES: usize = 16;

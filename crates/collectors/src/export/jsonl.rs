@@ -102,7 +102,7 @@ pub fn jsonl(profile: &Profile, facts: &Facts, mut out: &mut dyn Write) -> io::R
         cumulative: totals.total.samples,
     });
     let counts: Vec<_> = counts.collect();
-    let samples_total = profile.cells().iter().map(|cell| cell.samples).sum();
+    let samples_total = profile.samples();
 
     let run_id = &format!("{:032x}", fastrand::u128(..));
     let mut record = |r#type, body| {

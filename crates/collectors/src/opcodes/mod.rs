@@ -18,10 +18,10 @@ const TABLES: [&str; 8] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Opcode {
-    pub name: &'static str,
+pub(crate) struct Opcode {
+    pub(crate) name: &'static str,
     /// The general instruction that this one specialises, or else `name`.
-    pub base: &'static str,
+    pub(crate) base: &'static str,
 }
 
 impl fmt::Display for Opcode {
@@ -32,7 +32,7 @@ impl fmt::Display for Opcode {
 }
 
 /// The instruction that a version of Python gives this number.
-pub fn opcode(python: PythonVersion, number: u8) -> Option<Opcode> {
+pub(crate) fn opcode(python: PythonVersion, number: u8) -> Option<Opcode> {
     static PARSED: [OnceLock<Vec<Option<Opcode>>>; TABLES.len()] =
         [const { OnceLock::new() }; TABLES.len()];
     let table = usize::from(python.minor.checked_sub(OLDEST_MINOR).filter(|_| python.major == 3)?);
@@ -40,7 +40,7 @@ pub fn opcode(python: PythonVersion, number: u8) -> Option<Opcode> {
 }
 
 /// `NAME (BASE)`, or the bare number where the version or the number is unknown.
-pub(crate) fn opcode_label(python: Option<PythonVersion>, number: u8) -> String {
+pub fn opcode_label(python: Option<PythonVersion>, number: u8) -> String {
     let known = python.and_then(|python| opcode(python, number));
     known.map_or_else(|| format!("<{number}>"), |opcode| opcode.to_string())
 }

@@ -2,9 +2,6 @@
 
 use stackglass_model::{Epoch, Frame, FrameId, FrameKind, Location, StackId, Tables};
 
-/// Tachyon starts its targets through this file, and leaves it out of its exports.
-const LAUNCHER: &str = "_sync_coordinator.py";
-
 #[derive(Debug, Default)]
 pub(super) struct Importer {
     pub(super) tables: Tables,
@@ -64,13 +61,11 @@ impl Importer {
         }
         let mut stack = self.stacks[id.index()].unwrap_or(StackId::EMPTY);
         while let Some((id, frame)) = self.pending.pop() {
-            if !from.string(from.frame(frame).file).ends_with(LAUNCHER) {
-                let frame = self.frame(from, frame, grow).ok_or(stack)?;
-                stack = match grow {
-                    true => self.tables.push(stack, frame),
-                    false => self.tables.find_stack(stack, frame).ok_or(stack)?,
-                };
-            }
+            let frame = self.frame(from, frame, grow).ok_or(stack)?;
+            stack = match grow {
+                true => self.tables.push(stack, frame),
+                false => self.tables.find_stack(stack, frame).ok_or(stack)?,
+            };
             self.stacks[id.index()] = Some(stack);
         }
         Ok(stack)

@@ -72,7 +72,7 @@ struct Latest {
     cell: u32,
 }
 
-/// Its ids are its own and stay valid. Frames of Tachyon's launcher and empty stacks are dropped.
+/// Its ids are its own and stay valid. Empty stacks are dropped.
 #[derive(Debug)]
 pub struct Profile {
     importer: Importer,
@@ -129,12 +129,17 @@ impl Profile {
     }
 
     /// The cells whose time is that of a thread.
-    pub fn thread_cells(&self) -> impl Iterator<Item = &Cell> + Clone {
+    pub(crate) fn thread_cells(&self) -> impl Iterator<Item = &Cell> + Clone {
         self.cells.iter().filter(|cell| !cell.suspended)
     }
 
     pub fn threads(&self) -> &[ThreadRow] {
         &self.threads.rows
+    }
+
+    /// Those of suspended tasks too.
+    pub fn samples(&self) -> u64 {
+        self.cells.iter().map(|cell| cell.samples).sum()
     }
 
     /// The time of all threads.

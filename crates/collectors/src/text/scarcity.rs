@@ -10,7 +10,7 @@ const FEW: u64 = 100;
 
 /// One sentence with the cause and the remedy, unless there are samples enough.
 pub fn scarcity(profile: &Profile, facts: &Facts) -> Option<String> {
-    let samples: u64 = profile.cells().iter().map(|cell| cell.samples).sum();
+    let samples = profile.samples();
     if samples >= FEW {
         return None;
     }

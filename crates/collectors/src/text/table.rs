@@ -27,7 +27,7 @@ pub fn table(profile: &Profile, layout: &Layout) -> String {
     let order = layout.order.unwrap_or(Order::OwnSamples);
     rows.sort_by_key(|(line, totals)| (order.rank(totals), **line));
     rows.truncate(layout.limit.unwrap_or(ROWS));
-    let samples = profile.cells().iter().map(|cell| cell.samples).sum();
+    let samples = profile.samples();
 
     let (own_unit, own_micros) = unit(rows.iter().map(|(_, totals)| totals.own.time()));
     let (total_unit, total_micros) = unit(rows.iter().map(|(_, totals)| totals.total.time()));

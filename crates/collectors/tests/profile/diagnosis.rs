@@ -1,6 +1,6 @@
 //! Stalls, GIL holders and opcode names.
 
-use stackglass_collectors::{Contention, Functions, Profile, opcode};
+use stackglass_collectors::{Contention, Functions, Profile, opcode_label};
 use stackglass_model::{PythonVersion, Status};
 
 use crate::profile_of;
@@ -98,10 +98,10 @@ fn waits_are_charged_to_the_holder_of_the_same_tick_in_any_order() {
 fn one_number_is_another_instruction_in_each_version() {
     let name = |minor, number| {
         let python = PythonVersion { major: 3, minor, micro: 0, free_threaded: false };
-        opcode(python, number).map(|opcode| opcode.to_string())
+        opcode_label(Some(python), number)
     };
-    assert_eq!(name(8, 23).unwrap(), "BINARY_ADD");
-    assert_eq!(name(11, 5).unwrap(), "BINARY_OP_ADD_INT (BINARY_OP)");
-    assert_eq!(name(13, 151).unwrap(), "BINARY_OP_ADD_INT (BINARY_OP)");
-    assert_eq!([name(7, 23), name(16, 23), name(8, 250)], [None, None, None]);
+    assert_eq!(name(8, 23), "BINARY_ADD");
+    assert_eq!(name(11, 5), "BINARY_OP_ADD_INT (BINARY_OP)");
+    assert_eq!(name(13, 151), "BINARY_OP_ADD_INT (BINARY_OP)");
+    assert_eq!([name(7, 23), name(16, 23), name(8, 250)], ["<23>", "<23>", "<250>"]);
 }

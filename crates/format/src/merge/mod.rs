@@ -131,17 +131,8 @@ impl Recordings {
         let Some(first) = self.waiting.front() else { return };
         let selection = &self.filter.selection;
         self.origin = selection.since.max(first.start);
-        let skipped = self.origin - first.start;
-        let dated = self.waiting.iter().all(|part| part.facts.date.is_some());
-        self.facts = Facts {
-            date: first.facts.date.filter(|_| dated).map(|date| date.saturating_add(skipped)),
-            clock_start: first.facts.clock_start.saturating_add(skipped),
-            duration: 0,
-            ticks: 0,
-            samples: 0,
-            losses: Default::default(),
-            ..first.facts.clone()
-        };
+        self.facts = first.facts.starting_at(self.origin - first.start);
+        self.facts.date.take_if(|_| self.waiting.iter().any(|part| part.facts.date.is_none()));
         for part in self.waiting.iter().skip(1) {
             share_settings(&mut self.facts, &part.facts);
         }

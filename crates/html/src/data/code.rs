@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
 use serde::Serialize;
-use stackglass_collectors::{self as collectors, Functions, Owner, Sources, opcode};
+use stackglass_collectors::{self as collectors, Functions, Owner, Sources, opcode_label};
 use stackglass_model::{self as model, FrameKind, Location, PythonVersion, Tables, printable};
 
 use super::Kind;
@@ -115,10 +115,7 @@ impl Code {
         python: Option<PythonVersion>,
     ) -> u32 {
         let Location { line, end_line, column, end_column } = frame.location;
-        let opcode = frame.opcode.map(|number| {
-            let known = python.and_then(|python| opcode(python, number));
-            known.map_or_else(|| format!("<{number}>"), |opcode| opcode.to_string())
-        });
+        let opcode = frame.opcode.map(|number| opcode_label(python, number));
         let end = if end_line > line { i32::MAX } else { end_column };
         let span = (opcode.is_some() && (0..end).contains(&column)).then_some([column, end]);
         let frame = Frame { function, line: u32::try_from(line).unwrap_or(0), opcode, span };

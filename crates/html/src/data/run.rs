@@ -27,7 +27,7 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) fn new(profile: &Profile, facts: &Facts) -> Self {
-        let samples = profile.cells().iter().map(|cell| cell.samples).sum();
+        let samples = profile.samples();
         let notable = |(loss, count): (Loss, u64)| match loss {
             Loss::SkippedProcess => true,
             Loss::MissedTick | Loss::FailedTick => count > facts.ticks / NOTABLE_LOSS,

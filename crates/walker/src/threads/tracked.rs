@@ -18,7 +18,7 @@ pub struct ThreadSample {
     /// What `threading.get_ident()` gives.
     pub handle: u64,
     pub interpreter: u32,
-    pub interpreter_address: Address,
+    pub(crate) interpreter_address: Address,
     /// Empty for a thread that is running no Python code.
     pub stack: StackId,
     /// Says nothing of the CPU.

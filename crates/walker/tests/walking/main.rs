@@ -1,5 +1,7 @@
 //! The walker against real interpreters, and against a fake one with faults injected.
 
+#![allow(clippy::unwrap_used, reason = "a failure in a helper is a failed test")]
+
 mod faults;
 mod live;
 

@@ -2,7 +2,7 @@
 
 use std::io::{Read, SeekFrom};
 
-use stackglass_collectors::{Sources, opcode};
+use stackglass_collectors::{Sources, opcode_label};
 use stackglass_model::{FrameId, FrameKind, PythonVersion, StackId, Tables};
 use stackglass_process::Process;
 use stackglass_walker::inspect::Local;
@@ -62,10 +62,7 @@ impl Catalog {
                 name: tables.string(frame.name).to_owned(),
                 file: file.map(str::to_owned),
                 line,
-                opcode: frame.opcode.map(|number| {
-                    opcode(python, number)
-                        .map_or_else(|| format!("<{number}>"), |it| it.to_string())
-                }),
+                opcode: frame.opcode.map(|number| opcode_label(Some(python), number)),
                 source,
             }
         };

@@ -21,6 +21,7 @@ use stackglass_walker::discover::{FindError, Finder};
 use stackglass_walker::inspect::TaskMode;
 
 use self::snapshot::Snapshot;
+use crate::capture::flags::AsyncMode;
 use crate::messages::say;
 
 /// Print the stack of each thread of a Python process, and what it waits on
@@ -66,7 +67,7 @@ pub(crate) struct Args {
     #[arg(long)]
     async_aware: bool,
     /// Which tasks to show [default: all]
-    #[arg(long, value_name = "MODE", requires = "async_aware")]
+    #[arg(long, value_name = "TASKS", requires = "async_aware")]
     async_mode: Option<AsyncMode>,
     /// Stop the process while it is read, so that all of the dump is from one instant
     #[arg(long)]
@@ -74,12 +75,6 @@ pub(crate) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum AsyncMode {
-    Running,
-    All,
 }
 
 impl Args {

@@ -13,6 +13,7 @@ use stackglass_format::{Recordings, Selection};
 use stackglass_model::{Mode, Source};
 
 use self::moment::{Moment, Timeline};
+use crate::capture::flags::ModeFlag;
 use crate::capture::progress;
 use crate::messages::say;
 use crate::output::{self, Origin, Output, recording};
@@ -50,36 +51,20 @@ struct Filters {
     until: Option<Moment>,
     /// Keep only the samples that sampling in this mode would have kept
     #[arg(long, value_enum)]
-    mode: Option<Keep>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Keep {
-    /// Every sample
-    Wall,
-    /// Threads that are on a CPU
-    Cpu,
-    /// Threads that hold the GIL
-    Gil,
-    /// Threads that have an exception
-    Exception,
+    mode: Option<ModeFlag>,
 }
 
 impl Filters {
     fn resolve(self, timeline: &Timeline) -> Result<Selection> {
         let (since, until) = timeline.range(self.since, self.until)?;
-        let mode = self.mode.map(|keep| match keep {
-            Keep::Wall => Mode::Wall,
-            Keep::Cpu => Mode::Cpu,
-            Keep::Gil => Mode::Gil,
-            Keep::Exception => Mode::Exception,
-        });
+        let mode = self.mode.map(Mode::from);
         Ok(Selection { threads: self.thread, pids: self.pid, since, until, mode })
     }
 }
 
 pub(crate) fn execute(args: Args) -> Result<ExitCode> {
     let mut output = Output::open(&args.output, Origin::Replay(&args.files))?;
+    args.output.warn_of_idle_flags();
     let recordings = Recordings::open(&args.files)?;
     let (date, span) = (recordings.facts().date, recordings.span());
     let timeline = Timeline { date, span, zone: TimeZone::system() };

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use stackglass_model::{Capture, Facts, FrameId, FrameKind, StackId, State, Status, Tables};
 
 use super::{Category, Strings, millis};
+use crate::Run;
 use crate::export::json::{self, Out};
 use crate::export::tracks::Track;
-use crate::opcodes::opcode_label;
-use crate::{Run, opcode};
+use crate::opcodes::{opcode, opcode_label};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {

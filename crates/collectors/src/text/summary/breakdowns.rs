@@ -3,11 +3,10 @@
 use stackglass_model::{FrameId, FrameKind};
 
 use super::{SECTION_ROWS, Summary};
-use crate::contention::ranked;
 use crate::opcodes::opcode_label;
 use crate::text::page::{NAME, Page};
 use crate::text::units::Scale;
-use crate::{Cell, Owner};
+use crate::{Cell, Owner, ranked};
 
 impl Summary<'_> {
     pub(super) fn breakdowns(&self, page: &mut Page) {

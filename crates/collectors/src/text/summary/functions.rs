@@ -3,11 +3,10 @@
 use stackglass_model::{FrameId, FrameKind, State};
 
 use super::{INDENT, SECTION_ROWS, Summary, state_name};
-use crate::contention::ranked;
 use crate::text::Order;
 use crate::text::page::{DIM, PLAIN, Page, columns};
 use crate::text::units::{Scale, count, share};
-use crate::{Cell, Owner, Sources, totals};
+use crate::{Cell, Owner, Sources, ranked, totals};
 
 const ROWS: usize = 10;
 const WIDTHS: [usize; 6] = [7, 5, 6, 7, 8, 7];

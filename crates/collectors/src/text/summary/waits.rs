@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use stackglass_model::FrameId;
 
 use super::{INDENT, SECTION_ROWS, Summary};
-use crate::contention::ranked;
 use crate::text::page::{DIM, PLAIN, Page, columns};
 use crate::text::units::{Scale, count, duration};
-use crate::{Cell, Contention, Sources};
+use crate::{Cell, Contention, Sources, ranked};
 
 impl Summary<'_> {
     pub(super) fn stalls(&self, page: &mut Page) {

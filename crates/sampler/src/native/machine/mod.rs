@@ -5,7 +5,7 @@ mod names;
 mod polled;
 mod roster;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use stackglass_model::{
     Batch, Capture, Facts, Mode, Sample, Source, StackId, Status, StreamError, StringId, Tables,
@@ -17,6 +17,7 @@ use self::driven::Driven;
 use self::polled::Polled;
 use self::roster::Roster;
 use super::NativeError;
+use crate::clock::date;
 
 const BATCH: Duration = Duration::from_millis(100);
 const MAX_TABLE_BYTES: usize = 4 << 20;
@@ -67,10 +68,6 @@ pub struct MachineSampler {
     next_shed: Duration,
     has_ended: bool,
     caveats: Vec<String>,
-}
-
-fn date() -> Option<u64> {
-    SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_micros() as u64)
 }
 
 impl MachineSampler {
