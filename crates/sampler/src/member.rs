@@ -14,6 +14,11 @@ use crate::interpreter::Interpreter;
 
 /// The longest time between looks. A new process gets more, as it may `exec` or start Python.
 const LOOK_INTERVAL: Micros = 10 * MILLISECOND;
+/// Ticks this close together see an exit or `exec` by its failed reads. After a longer gap, the pid
+/// may be another program's.
+const LONGEST_BLINK: Micros = 5 * MILLISECOND / 2;
+/// How often the OS is asked whether a process that ticks keep in sight is still the same.
+const CONFIRM_INTERVAL: Micros = 100 * MILLISECOND;
 /// Errors from a younger process may come from reading it while it starts.
 const SETTLED: Micros = 100 * MILLISECOND;
 /// A process whose every tick fails for this long is given up.
@@ -60,6 +65,12 @@ pub(crate) struct Member {
     /// When it was last seen to have run. A process that has not run has not changed.
     ran_at: Micros,
     searched_at: Micros,
+    /// The time of its last good tick, on the clock of ticks.
+    sampled_at: Option<Micros>,
+    /// Whether a tick has read it since the last look.
+    in_sight: bool,
+    /// When a look last found that it had not left.
+    confirmed_at: Micros,
     /// When its children were last listed, and how long that took.
     listed: Option<(Micros, Micros)>,
 }
@@ -76,6 +87,9 @@ impl Member {
             cpu_time: None,
             ran_at: now,
             searched_at: now,
+            sampled_at: None,
+            in_sight: false,
+            confirmed_at: now,
             listed: None,
         }
     }
@@ -103,9 +117,15 @@ impl Member {
     }
 
     pub(crate) fn sample(&mut self, context: &mut Context<'_>) -> Fate {
+        if self.sampled_at.is_none_or(|at| context.time - at > LONGEST_BLINK)
+            && let Some(fate) = self.departure()
+        {
+            return fate;
+        }
         let Role::Python(python) = &mut self.role else { return Fate::Stays };
         match python.sample(&mut *self.process, context) {
             Ok(()) => {
+                (self.sampled_at, self.in_sight) = (Some(context.time), true);
                 self.stop_failing(context);
                 Fate::Stays
             }
@@ -168,8 +188,14 @@ impl Member {
         let age = now.saturating_sub(self.born);
         self.next_look = now + (age / 16).clamp(MILLISECOND / 2, LOOK_INTERVAL);
         let before = std::mem::replace(&mut self.cpu_time, self.process.cpu_time());
+        let in_sight = std::mem::take(&mut self.in_sight);
         if before.is_none() || before != self.cpu_time {
             self.ran_at = now;
+        }
+        if self.ran_at > self.confirmed_at
+            && (!in_sight || now >= self.confirmed_at + CONFIRM_INTERVAL)
+        {
+            self.confirmed_at = now;
             if let Some(fate) = self.departure() {
                 return fate;
             }

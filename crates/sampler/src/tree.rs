@@ -185,6 +185,9 @@ impl Tree {
                 if pid == self.root {
                     self.root_exited = true;
                     self.obstacle = self.obstacle.take().or(member.take_search_error());
+                } else if context.host.open(pid).is_ok() {
+                    // The birth of the process that has its pid now was passed over as known.
+                    self.births_missed_at = context.now();
                 }
             }
         }

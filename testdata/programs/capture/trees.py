@@ -93,6 +93,8 @@ def reuse():
         with open("/proc/sys/kernel/ns_last_pid", "w") as latest:
             latest.write("499")
         assert os.waitpid(fork(job, 0.2), 0)[0] == 500
+        # Left alone, the kernel takes far longer than this to come round to a pid again.
+        work(0.005)
 
 
 def woken():

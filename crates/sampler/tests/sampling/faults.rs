@@ -1,6 +1,7 @@
 //! However a backend fails, sampling ends, and what was sampled is kept.
 
 use std::io;
+use std::time::Duration;
 
 use stackglass_model::{Capture, Facts, Loss, Source};
 use stackglass_process::{Error, ReadError};
@@ -68,6 +69,18 @@ fn a_target_that_is_gone_ends_the_run_whatever_error_reports_it() {
     for fault in [ReadError::Gone, ReadError::Denied, ReadError::Unmapped] {
         check(&|rig| rig.read_fault.set(Some(fault)));
     }
+}
+
+#[test]
+fn a_pid_that_changes_hands_between_slow_ticks_gives_no_sample() {
+    let Some(target) = busy() else { return };
+    let (mut host, rig) = rigged();
+    let mut sampler = Sampler::attach(&mut host, target.pid(), Config::default()).unwrap();
+    assert!(!sampler.next_batch().unwrap().unwrap().samples.is_empty());
+    rig.exited.set(true);
+    rig.now.update(|now| now + Duration::from_millis(5));
+    assert_eq!(sampler.next_batch().unwrap().unwrap().samples.len(), 0);
+    assert!(sampler.next_batch().unwrap().is_none());
 }
 
 #[test]
