@@ -9,6 +9,10 @@ use stackglass_process::{Address, Memory, ReadError, Span};
 
 const PAGE: usize = 4096;
 
+/// A planned copy has the alignment of its source. AMD's Zen 3 takes three times as long to copy to
+/// a place 1 to 31 bytes further into its page, which is where a large allocation starts.
+const ALIGNMENT: usize = 32;
+
 /// A page in a plan costs about a quarter of a read of its own, so it earns its place by being
 /// used in one tick out of four.
 const CREDIT_PER_USE: u8 = 4;
@@ -84,7 +88,7 @@ impl<'a> Reader<'a> {
             arena.bytes = Vec::new();
         }
         arena.tick += 1;
-        arena.used = 0;
+        arena.used = arena.bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         arena.pending.clear();
         arena.holes.clear();
         Self { memory, arena, failure: None }
@@ -101,7 +105,8 @@ impl<'a> Reader<'a> {
         let arena = &mut *self.arena;
         for run in mirror.pages.chunk_by_mut(|a, b| a.number + 1 == b.number) {
             let (first, last) = (&run[0], &run[run.len() - 1]);
-            let part = first.wanted.start..(run.len() - 1) * PAGE + last.wanted.end;
+            let end = (run.len() - 1) * PAGE + last.wanted.end.next_multiple_of(ALIGNMENT);
+            let part = first.wanted.start / ALIGNMENT * ALIGNMENT..end;
             let address = Address(first.number * PAGE as u64) + part.start;
             if arena.used + part.len() > MAX_ARENA {
                 return;

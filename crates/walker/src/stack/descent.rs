@@ -168,7 +168,7 @@ impl Walk<'_, '_> {
             (address, found) = (below, self.header_at(below));
         }
         if let (Some(callee), true) = (&mut callee, self.layout.since(12)) {
-            (callee.entry, callee.shim) = (shim.is_some(), shim);
+            (callee.entry, callee.shim) = (shim.is_some(), shim.unwrap_or_default());
         }
         match found {
             Some(mut frame) if frame.kind != Kind::Shim => {

@@ -76,7 +76,8 @@ pub(crate) struct Frame {
     value_stack: Address,
     /// Whether C code called it.
     pub(super) entry: bool,
-    pub(super) shim: Option<Address>,
+    /// The shim below it, or null.
+    pub(super) shim: Address,
     pub(super) code: Option<Arc<Code>>,
     /// The code unit that it is executing.
     pub(super) unit: Option<usize>,
@@ -88,6 +89,9 @@ pub(crate) struct Frame {
     /// Those of its code and of all its callers'.
     pub(super) marks: Marks,
 }
+
+// A walk moves many frames, and a larger one is moved by a call to `memcpy`.
+const _: () = assert!(size_of::<Frame>() <= 128);
 
 impl Frame {
     /// Whether its code and its position agree, as they do not in a copy made while it was replaced.
@@ -152,7 +156,7 @@ impl Frame {
             value_stack: pointer(layout.frame_value_stack),
             entry: !layout.since(11)
                 || layout.frame_is_entry.is_some_and(|at| header.u8_at(at) != Some(0)),
-            shim: None,
+            shim: Address::NULL,
             code: None,
             unit: None,
             hidden: false,

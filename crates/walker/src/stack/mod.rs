@@ -74,6 +74,12 @@ impl Mirrors {
             reader.plan(mirror);
         }
     }
+
+    /// Adds its frames alone.
+    pub(crate) fn plan_frames(&mut self, reader: &mut Reader<'_>) {
+        reader.plan(&mut self.stack);
+        reader.plan(&mut self.heap);
+    }
 }
 
 /// A thread's stack as it was last read.

@@ -161,7 +161,7 @@ impl Stack {
             code: frame.key.code,
             instruction: frame.instruction(layout),
             entry: frame.entry,
-            c_stack: frame.shim,
+            c_stack: (!frame.shim.is_null()).then_some(frame.shim),
             generator: (frame.kind == Kind::Generator).then_some(frame.owner),
             stack: frame.stack,
         })

@@ -5,12 +5,25 @@ use std::sync::Arc;
 use stackglass_process::Address;
 
 use super::frame::{Frame, Key};
-use super::{Base, Walk};
+use super::{Base, Stack, Walk};
+use crate::threads::ThreadState;
 
 /// A tight loop can look the same at two ticks by chance, and would then seem to stay there.
 const TICKS_TO_REST: u8 = 3;
 
+impl Stack {
+    pub(crate) fn rests(&self) -> bool {
+        self.still_for >= TICKS_TO_REST
+    }
+}
+
 impl Walk<'_, '_> {
+    /// Whether every frame is as it was when the thread had this state.
+    pub(crate) fn finds_no_change(mut self, state: &ThreadState) -> bool {
+        let covered = self.cover_data_stack(state);
+        self.count_unchanged(covered) == self.thread.frames.len()
+    }
+
     /// How many frames, from the outermost, have the same code and position. `covered` is the
     /// length of the copy of the data stack.
     pub(super) fn count_unchanged(&mut self, covered: usize) -> usize {
@@ -35,7 +48,7 @@ impl Walk<'_, '_> {
             && !thread.shortened
             && thread.frames.last().is_some_and(|leaf| leaf.address == hint);
         thread.still_for = if is_still { thread.still_for.saturating_add(1) } else { 0 };
-        thread.still_for >= TICKS_TO_REST
+        thread.rests()
     }
 
     /// The run of unchanged frames from `first` on that lie in the copy of the data stack.

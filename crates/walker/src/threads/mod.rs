@@ -70,13 +70,15 @@ impl Threads {
         paused: bool,
     ) -> Result<(), WalkError> {
         self.schedule.predict(&mut self.turns);
+        let checks_pulses = paused || self.list_is_stale || self.schedule.checks_pulses();
         for (turn, tracked) in self.turns.iter().zip(&mut self.tracked) {
-            if turn.planned {
-                tracked.stack.mirrors.plan(reader);
+            match (turn.planned, &tracked.asleep) {
+                (false, _) => {}
+                (true, Some(_)) if !checks_pulses => tracked.stack.mirrors.plan_frames(reader),
+                (true, _) => tracked.stack.mirrors.plan(reader),
             }
         }
         // The interpreter comes last, because copying it disturbs the thread that runs.
-        let checks_pulses = paused || self.list_is_stale || self.schedule.checks_pulses();
         if checks_pulses {
             self.pulse_mirror.age();
             reader.plan(&mut self.pulse_mirror);
@@ -109,7 +111,10 @@ impl Threads {
         reader.fetch();
         let renames = std::mem::replace(&mut self.epoch, tables.epoch()) != tables.epoch();
         for index in 0..self.samples.len() {
-            if self.schedule.is_due(&self.turns[index]) {
+            let glances = !checks_pulses && self.turns[index].planned;
+            if self.schedule.is_due(&self.turns[index])
+                && !(glances && self.sleeps_on(reader, index))
+            {
                 self.read_thread(reader, tables, index, paused);
             } else {
                 self.samples[index].may_have_run = false;

@@ -40,10 +40,32 @@ impl Default for Turn {
     }
 }
 
+/// Counts ticks down to a recurring one, which is cheaper than dividing at each.
+#[derive(Debug)]
+struct Period {
+    ticks: u64,
+    left: u64,
+}
+
+impl Period {
+    fn advance(&mut self) {
+        self.left = self.left.checked_sub(1).unwrap_or(self.ticks - 1);
+    }
+
+    fn is_due(&self) -> bool {
+        self.left == 0
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Schedule {
-    interval: u64,
     tick: u64,
+    /// How many dormant suspects a tick may read.
+    budget: u64,
+    active_ticks: u64,
+    pulses: Period,
+    interpreters: Period,
+    sweeps: Period,
     /// The index of the next dormant thread to be read.
     cursor: usize,
     /// Every thread became suspect in the last tick, and is expected to again.
@@ -52,32 +74,42 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub(crate) fn new(interval: u64) -> Self {
-        Self { interval: interval.max(1), tick: 0, cursor: 0, contended: false }
-    }
-
-    fn ticks_in(&self, time: u64) -> u64 {
-        (time / self.interval).max(1)
+        let ticks_in = |time: u64| (time / interval.max(1)).max(1);
+        let period = |time| Period { ticks: ticks_in(time), left: 0 };
+        Self {
+            tick: 0,
+            budget: (DORMANT_PER_MS.saturating_mul(interval) / 1000).max(2),
+            active_ticks: ticks_in(ACTIVE_FOR).max(4),
+            pulses: period(PULSE_EVERY),
+            interpreters: period(INTERPRETERS_EVERY),
+            sweeps: period(SUSPECT_ALL_EVERY),
+            cursor: 0,
+            contended: false,
+        }
     }
 
     pub(crate) fn checks_pulses(&self) -> bool {
-        self.tick.is_multiple_of(self.ticks_in(PULSE_EVERY))
+        self.pulses.is_due()
     }
 
     pub(crate) fn checks_interpreters(&self) -> bool {
-        self.tick.is_multiple_of(self.ticks_in(INTERPRETERS_EVERY))
+        self.interpreters.is_due()
     }
 
     /// `contended` says that a GIL changed hands more than once, or that there is none.
     pub(crate) fn suspects_all(&mut self, contended: bool) -> bool {
         // The GIL is read after the threads, so one that ran in between is only seen a tick later.
         let was_contended = std::mem::replace(&mut self.contended, contended);
-        contended || was_contended || self.tick.is_multiple_of(self.ticks_in(SUSPECT_ALL_EVERY))
+        contended || was_contended || self.sweeps.is_due()
     }
 
     /// Starts a tick, and marks the threads that it is expected to read.
     pub(crate) fn predict(&mut self, turns: &mut [Turn]) {
         self.tick += 1;
-        let mut budget = (DORMANT_PER_MS.saturating_mul(self.interval) / 1000).max(2);
+        self.pulses.advance();
+        self.interpreters.advance();
+        self.sweeps.advance();
+        let mut budget = self.budget;
         let start = if self.cursor < turns.len() { self.cursor } else { 0 };
         for index in (start..turns.len()).chain(0..start) {
             let turn = &mut turns[index];
@@ -99,7 +131,7 @@ impl Schedule {
         let again = std::mem::replace(&mut turn.held, is_holder) || is_holder;
         (turn.suspect, turn.urgent) = (again, again);
         if moved || is_holder {
-            turn.active_until = self.tick + self.ticks_in(ACTIVE_FOR).max(4);
+            turn.active_until = self.tick + self.active_ticks;
         }
     }
 }

@@ -36,9 +36,26 @@ pub(crate) struct Tracked {
     pub(crate) stack: Stack,
     pub(super) collection: Collection,
     pub(super) context_version: u64,
+    /// Its last state, if it is at rest and was the last to let go of the GIL. Such a thread is
+    /// read at every tick, but between two readings of the GIL only its frames are.
+    pub(super) asleep: Option<ThreadState>,
 }
 
 impl Threads {
+    /// Reads a sleeping thread by its frames alone. If they have moved, the rest is fetched too.
+    pub(super) fn sleeps_on(&mut self, reader: &mut Reader<'_>, index: usize) -> bool {
+        let Tracked { asleep: Some(state), stack, .. } = &mut self.tracked[index] else {
+            return false;
+        };
+        let walk = Walk::new(&self.runtime.layout, reader, &mut self.shared, stack);
+        let unchanged = walk.finds_no_change(state);
+        if !unchanged {
+            stack.mirrors.plan(reader);
+            reader.fetch();
+        }
+        unchanged
+    }
+
     pub(super) fn read_thread(
         &mut self,
         reader: &mut Reader<'_>,
@@ -56,7 +73,7 @@ impl Threads {
         let Some(state) = state.filter(is_same) else {
             // The thread has ended.
             self.samples[index] = ThreadSample { stack: StackId::EMPTY, loss: None, ..before };
-            tracked.stack = Stack::default();
+            (tracked.stack, tracked.asleep) = (Stack::default(), None);
             self.list_is_stale = true;
             return;
         };
@@ -76,6 +93,7 @@ impl Threads {
         if self.options.gc {
             tracked.collection = interpreter.collection(state.address, has_gil, was_in_finalizer);
         }
+        tracked.asleep = (is_holder && !has_gil && tracked.stack.rests()).then_some(state);
         let same_context = tracked.context_version == state.context_version;
         tracked.context_version = state.context_version;
 
