@@ -96,6 +96,12 @@ impl Store {
     }
 }
 
+fn pages_of(mut log: Vec<(Address, usize)>) -> Vec<Span> {
+    log.sort_unstable();
+    log.dedup_by_key(|(address, _)| *address);
+    log.iter().map(|&(address, _)| Span { address, len: PAGE }).collect()
+}
+
 /// The target's memory for the length of one question.
 pub(super) struct Pages<'a> {
     memory: &'a dyn Memory,
@@ -133,20 +139,33 @@ impl<'a> Pages<'a> {
             self.store.borrow_mut().log = Some(Vec::new());
             let result = read();
             let mut store = self.store.borrow_mut();
-            let mut log = store.log.take()?;
+            let log = store.log.take()?;
             if log.windows(2).all(|pair| pair[0].1 == pair[1].1) {
                 return result;
             }
-            log.sort_unstable();
-            log.dedup_by_key(|(address, _)| *address);
-            if log.len() > MAX_PAGES {
+            let pages = pages_of(log);
+            if pages.len() > MAX_PAGES {
                 return result;
             }
-            let pages: Vec<_> =
-                log.iter().map(|&(address, _)| Span { address, len: PAGE }).collect();
             store.fetch(self.memory, &pages);
         }
         None
+    }
+
+    /// Whether `holds` is also true of a new copy of the pages that it looks at.
+    pub(super) fn confirms(&self, holds: impl Fn() -> bool) -> bool {
+        self.store.borrow_mut().log = Some(Vec::new());
+        holds();
+        let mut store = self.store.borrow_mut();
+        let pages = pages_of(store.log.take().unwrap_or_default());
+        let reads = store.reads;
+        // The old copies stay in use, as they are of one age with the rest.
+        let old = std::mem::replace(&mut *store, Store { reads, ..Store::default() });
+        store.fetch(self.memory, &pages[..pages.len().min(MAX_PLANNED)]);
+        drop(store);
+        let confirmed = holds();
+        self.store.replace_with(|new| Store { reads: new.reads, ..old });
+        confirmed
     }
 
     /// Makes later reads copy their pages anew.

@@ -152,6 +152,14 @@ impl<'a> Graph<'a> {
             let parent = waiters.first().and_then(|&parent| Some((parent, self.position(parent)?)));
             Some(Rc::new(Reading { own, waiters: waiters.len(), parent }))
         });
+        let reading = reading.filter(|reading| {
+            let name = Some(&reading.own.name);
+            running.is_none_or(|frame| {
+                heap.memory.confirms(|| {
+                    heap.still_runs(task, frame) && heap.task_name(task).as_ref() == name
+                })
+            })
+        });
         self.readings.insert(task, reading.clone());
         reading
     }
