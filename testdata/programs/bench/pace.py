@@ -4,6 +4,7 @@ Usage: python pace.py {calls,flask}. For each number of seconds read from stdin,
 and prints the median time of a unit. A unit takes a few milliseconds, so it spans several ticks.
 """
 
+import os
 import statistics
 import sys
 import time
@@ -39,6 +40,8 @@ def flask():
     return unit
 
 
+# The CPUs of a virtual machine can differ in speed, and a profiler would change which one this gets.
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 unit = {"calls": calls, "flask": flask}[sys.argv[1]]()
 unit()
 print("ready", flush=True)

@@ -1,8 +1,5 @@
 //! How much slower a target runs while it is sampled.
 
-use std::thread::sleep;
-use std::time::Duration;
-
 use anyhow::Result;
 use stackglass_testkit::{PATIENCE, Python, Target, testdata};
 
@@ -12,8 +9,8 @@ use super::table::{Figures, NOTHING};
 use crate::install;
 use crate::shell::read;
 
-/// A machine's speed drifts, so each sampled slice is set against the slices on either side of it.
-const SLICE_SECONDS: &str = "0.15";
+/// A machine's speed drifts, so each short sampled slice is set against one just after it.
+const SLICE_SECONDS: f64 = 0.02;
 const MAX_PERCENT_AT_1_KHZ: f64 = 1.0;
 
 #[derive(Clone, Copy)]
@@ -58,32 +55,38 @@ fn start(python: &Python, program: &str) -> Result<Target> {
 
 fn compare(bench: &Bench, profiler: Profiler, target: &mut Target, hertz: u32) -> Result<Slowdown> {
     let pid = target.pid();
-    let mut unit_time = || {
-        target.write_line(SLICE_SECONDS);
+    let mut unit_time = |seconds: f64| {
+        target.write_line(&seconds.to_string());
         target.read_line().parse::<f64>()
     };
-    // Our figure is held to a limit near the noise, so it gets more rounds.
-    let (rounds, start_up) = match profiler {
-        Profiler::Stackglass => (8, 100),
-        Profiler::Tachyon => (2, 600),
-        Profiler::PySpy | Profiler::Austin => (2, 250),
+    let start_up = match profiler {
+        Profiler::Stackglass => 0.06,
+        Profiler::Tachyon => 0.6,
+        Profiler::PySpy | Profiler::Austin => 0.25,
     };
+    let rounds = (10.0 * f64::from(bench.seconds()) / (start_up + 3.0 * SLICE_SECONDS)) as usize;
     let plan = Plan::new(hertz, PATIENCE.as_secs().try_into()?, Format::Recording);
     let mut percents = Vec::new();
-    let mut before = unit_time()?;
-    for _ in 0..rounds * bench.seconds() {
+    for _ in 0..rounds {
         let mut attached = profiler.start(bench, plan, pid)?;
-        sleep(Duration::from_millis(start_up));
-        let sampled = unit_time()?;
+        unit_time(start_up)?;
+        let sampled = unit_time(SLICE_SECONDS)?;
         attached.ensure_running()?;
         drop(attached);
-        let after = unit_time()?;
-        percents.push(100.0 * (2.0 * sampled / (before + after) - 1.0));
-        before = after;
+        // The profiler's exit disturbs the target too.
+        unit_time(SLICE_SECONDS)?;
+        percents.push(100.0 * (sampled / unit_time(SLICE_SECONDS)? - 1.0));
     }
-    let count = percents.len() as f64;
-    let percent = percents.iter().sum::<f64>() / count;
-    let variance =
-        percents.iter().map(|each| (each - percent).powi(2)).sum::<f64>() / (count - 1.0);
-    Ok(Slowdown { percent, standard_error: (variance / count).sqrt() })
+    Ok(Slowdown::median(percents))
+}
+
+impl Slowdown {
+    /// A neighbour on the machine can double a slice, which would swamp a mean. The rank of the
+    /// median has a standard error of half the root of the count.
+    fn median(mut percents: Vec<f64>) -> Self {
+        percents.sort_by(f64::total_cmp);
+        let (middle, spread) = (percents.len() / 2, percents.len().isqrt() / 2);
+        let standard_error = (percents[middle + spread] - percents[middle - spread]) / 2.0;
+        Self { percent: percents[middle], standard_error }
+    }
 }
