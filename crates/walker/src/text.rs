@@ -65,6 +65,9 @@ pub(crate) fn read_string(
     Some(characters.decode(&read_span(memory, characters.span(limit))?))
 }
 
+/// Reading this much costs less than checking the type.
+const TRUSTED_LENGTH: usize = 4096;
+
 /// The first `limit` bytes of a `bytes`.
 pub(crate) fn read_bytes(
     memory: &dyn Memory,
@@ -73,6 +76,11 @@ pub(crate) fn read_bytes(
     limit: usize,
 ) -> Option<Vec<u8>> {
     let len = usize::try_from(memory.read_u64(bytes + layout.object_length).ok()? as i64).ok()?;
+    // Another object at the address of a freed one has a pointer here, which looks like megabytes.
+    if len > TRUSTED_LENGTH {
+        let kind = memory.read_address(bytes + layout.object_type).ok()?;
+        type_is(memory, layout, kind, "bytes").then_some(())?;
+    }
     read_span(memory, Span { address: bytes + layout.bytes_data, len: len.min(limit) })
 }
 
@@ -86,4 +94,34 @@ pub(crate) fn type_is(memory: &dyn Memory, layout: &Layout, kind: Address, name:
     let text = memory.read_address(kind + layout.type_name).ok();
     let text = text.and_then(|address| read_span(memory, Span { address, len: name.len() + 1 }));
     text.is_some_and(|text| text.strip_suffix(b"\0") == Some(name.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use stackglass_model::PythonVersion;
+    use stackglass_process::fake::FakeMemory;
+
+    use super::*;
+    use crate::layout::Build;
+
+    #[test]
+    fn a_large_length_is_believed_only_of_bytes() {
+        let version = PythonVersion { major: 3, minor: 10, micro: 0, free_threaded: false };
+        let layout = Layout::new(Build::new(Platform::LinuxX64, version).unwrap(), None).unwrap();
+        let [kind, name, object] = [0x1000, 0x2000, 0x3000].map(Address);
+        let mut memory = FakeMemory::default();
+        memory.map(kind, vec![0; 1 << 20]);
+        for (field, value) in [
+            (kind + layout.type_name, name.0),
+            (object + layout.object_type, kind.0),
+            (object + layout.object_length, 500_000),
+        ] {
+            memory.write(field, &value.to_le_bytes()).unwrap();
+        }
+        for (type_name, expected) in [(b"bytes", Some(500_000)), (b"slice", None)] {
+            memory.write(name, type_name).unwrap();
+            let bytes = read_bytes(&memory, &layout, object, usize::MAX);
+            assert_eq!(bytes.map(|bytes| bytes.len()), expected);
+        }
+    }
 }
