@@ -117,8 +117,8 @@ impl Inspector {
                 walker.frames(thread),
             );
             let (task, frame) = tasks.last()?;
-            heap.memory
-                .at_one_instant(|| heap.task_name(*task).filter(|_| heap.still_runs(*task, frame)))
+            let name = heap.memory.at_one_instant(|| heap.running_name(*task, frame))?;
+            heap.confirms_running(*task, frame, &name).then_some(name)
         })
     }
 

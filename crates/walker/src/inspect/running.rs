@@ -90,12 +90,22 @@ impl Heap<'_> {
         self.frame_of(self.expect(self.task_coroutine(task)?, Kind::Generator)?)
     }
 
+    pub(super) fn running_name(&self, task: Address, frame: &RawFrame) -> Option<String> {
+        self.still_runs(task, frame).then(|| self.task_name(task))?
+    }
+
+    /// Even one call takes long enough for a task to end, and for another's coroutine to take the
+    /// address of its own. Two copies in a row cannot both be torn that way.
+    pub(super) fn confirms_running(&self, task: Address, frame: &RawFrame, name: &str) -> bool {
+        self.memory.confirms(|| self.running_name(task, frame).as_deref() == Some(name))
+    }
+
     pub(super) fn root_code(&self, task: Address) -> Option<Address> {
         self.code_of(self.root_frame(task)?)
     }
 
     /// Whether this is the frame of the task's coroutine. Its address alone may have been reused.
-    pub(super) fn still_runs(&self, task: Address, frame: &RawFrame) -> bool {
+    fn still_runs(&self, task: Address, frame: &RawFrame) -> bool {
         self.root_frame(task) == Some(frame.address)
             && self.code_of(frame.address) == Some(frame.code)
     }

@@ -116,8 +116,7 @@ impl<'a> Graph<'a> {
         stacks
     }
 
-    /// Reads the tasks, and drops those that a second copy does not bear out. Even one call takes
-    /// long enough for a task to end and for another's coroutine to take the address of its own.
+    /// Reads the tasks, and drops the suspended ones that a second copy does not bear out.
     fn confirm(&mut self, tasks: &[Address]) {
         let readings: Vec<_> = tasks.iter().map(|&task| (task, self.reading(task))).collect();
         self.heap.memory.forget();
@@ -142,9 +141,9 @@ impl<'a> Graph<'a> {
         let heap = self.heap;
         let reading = heap.memory.at_one_instant(|| {
             let own = match running {
-                Some(frame) if !heap.still_runs(task, frame) => return None,
                 Some(frame) => {
-                    Position { name: heap.task_name(task)?, code: Some(frame.code), frames: None }
+                    let name = heap.running_name(task, frame)?;
+                    Position { name, code: Some(frame.code), frames: None }
                 }
                 None => self.position(task)?,
             };
@@ -153,12 +152,7 @@ impl<'a> Graph<'a> {
             Some(Rc::new(Reading { own, waiters: waiters.len(), parent }))
         });
         let reading = reading.filter(|reading| {
-            let name = Some(&reading.own.name);
-            running.is_none_or(|frame| {
-                heap.memory.confirms(|| {
-                    heap.still_runs(task, frame) && heap.task_name(task).as_ref() == name
-                })
-            })
+            running.is_none_or(|frame| heap.confirms_running(task, frame, &reading.own.name))
         });
         self.readings.insert(task, reading.clone());
         reading
