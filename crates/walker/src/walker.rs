@@ -67,6 +67,11 @@ impl Walker {
         self.threads.tick(&mut Reader::new(memory, &mut self.arena), tables, true)
     }
 
+    /// Forgets the functions that no sample has met since the last call, and that no stack holds.
+    pub fn shed(&mut self) {
+        self.threads.shared.shed();
+    }
+
     /// Oldest first.
     pub fn threads(&self) -> &[ThreadSample] {
         &self.threads.samples

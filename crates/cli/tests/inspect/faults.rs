@@ -73,6 +73,7 @@ fn memory_alone_gives_the_same_runtime_and_each_file_is_parsed_once() {
         let [first, second] = targets.each_ref().map(|target| Watched::new(target.pid(), false));
         let mut finder = Finder::default();
         let runtime = finder.find(&first).unwrap();
+        finder.shed();
         finder.find(&second).unwrap();
         assert!(first.opened.get() > 0 && second.opened.get() == 0);
 
@@ -82,13 +83,21 @@ fn memory_alone_gives_the_same_runtime_and_each_file_is_parsed_once() {
 }
 
 #[test]
-fn files_with_no_interpreter_are_remembered_too() {
+fn files_with_no_interpreter_are_remembered_while_they_are_in_use() {
     let mut cat = stackglass_testkit::Target::spawn(&mut std::process::Command::new("cat"));
     cat.write_line("started");
     cat.read_line();
     let (process, mut finder) = (Watched::new(cat.pid(), false), Finder::default());
-    assert!((0..3).all(|_| finder.find(&process).is_err()));
-    assert_eq!(process.opened.get(), process.images().unwrap().len());
+    let files = process.images().unwrap().len();
+    for _ in 0..3 {
+        assert!(finder.find(&process).is_err());
+        finder.shed();
+    }
+    assert_eq!(process.opened.get(), files);
+
+    finder.shed();
+    assert!(finder.find(&process).is_err());
+    assert_eq!(process.opened.get(), 2 * files);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use stackglass_process::{Address, Memory, Span};
 
 use super::{Code, Header};
@@ -26,6 +26,8 @@ pub(crate) struct Codes {
     entries: HashMap<Address, Entry>,
     bytes: usize,
     era: u64,
+    /// The era that began with the last shedding.
+    shed_era: u64,
     serial: u64,
     code_type: Option<Address>,
     /// Read since the last [`confirm`](Self::confirm).
@@ -99,6 +101,17 @@ impl Codes {
         }
     }
 
+    /// Forgets the code that no stack holds and no walk has met since the last call. Gives the
+    /// serials of the rest.
+    pub(crate) fn shed(&mut self) -> HashSet<u64> {
+        self.entries
+            .retain(|_, entry| entry.era >= self.shed_era || Arc::strong_count(&entry.code) > 1);
+        self.bytes = self.entries.values().map(|entry| entry.code.bytes()).sum();
+        self.begin_era();
+        self.shed_era = self.era;
+        self.entries.values().map(|entry| entry.code.serial).collect()
+    }
+
     /// Whether the code objects just read and then `used` are still alive, so that their names
     /// were theirs.
     pub(crate) fn confirm(
@@ -135,5 +148,33 @@ fn is_referenced(layout: &Layout, object: &[u8]) -> bool {
     } else {
         // From 3.14 the top 16 bits are flags.
         object.u64_at(0).is_some_and(|count| count as u32 != 0 && (count >> 32) as u16 == 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mirror::Arena;
+    use crate::synthetic::{Scene, versions};
+
+    #[test]
+    fn shedding_keeps_the_code_that_is_held_or_was_met_lately() {
+        let scene = Scene::new(versions()[0], 3).unwrap();
+        let layout = &scene.runtime().unwrap().layout;
+        let get = |codes: &mut Codes, index: usize| {
+            let (mut arena, mut mirror) = (Arena::default(), Mirror::default());
+            let mut reader = Reader::new(&scene.memory, &mut arena);
+            Arc::clone(codes.get(&mut reader, &mut mirror, layout, scene.codes[index]).unwrap())
+        };
+        let mut codes = Codes::default();
+        let held = get(&mut codes, 0);
+        let [met, idle] = [1, 2].map(|index| get(&mut codes, index).serial);
+        assert_eq!(codes.shed(), HashSet::from([held.serial, met, idle]));
+
+        get(&mut codes, 1);
+        assert_eq!(codes.shed(), HashSet::from([held.serial, met]));
+        assert_eq!(codes.shed(), HashSet::from([held.serial]));
+        assert_eq!(codes.bytes, held.bytes());
+        assert_eq!(&*get(&mut codes, 2).name, "f2");
     }
 }

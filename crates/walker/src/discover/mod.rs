@@ -68,10 +68,16 @@ struct Interpreter {
     version: Option<PythonVersion>,
 }
 
+struct Known {
+    interpreter: Option<Box<Interpreter>>,
+    /// Since the last shedding.
+    is_used: bool,
+}
+
 /// Remembers what each file holds, so that a file is parsed once however many processes map it.
 #[derive(Default)]
 pub struct Finder {
-    files: HashMap<FileId, Option<Interpreter>>,
+    files: HashMap<FileId, Known>,
 }
 
 impl Finder {
@@ -86,6 +92,13 @@ impl Finder {
             }
         }
         Err(if process.has_exited() { Error::Gone(process.pid()).into() } else { failure })
+    }
+
+    /// Forgets the files that no search has met since the last call. Those with an interpreter
+    /// stay, as they are few and take a megabyte to parse.
+    pub fn shed(&mut self) {
+        self.files
+            .retain(|_, known| std::mem::take(&mut known.is_used) || known.interpreter.is_some());
     }
 
     fn interpreter(
@@ -109,10 +122,12 @@ impl Finder {
             }
             let binary =
                 binary.filter(|binary| binary.embeds || binary.symbols != Symbols::default());
-            self.files
-                .insert(image.file, binary.map(|binary| Interpreter { binary, version: None }));
+            let interpreter = binary.map(|binary| Box::new(Interpreter { binary, version: None }));
+            self.files.insert(image.file, Known { interpreter, is_used: true });
         }
-        self.files.get_mut(&image.file)?.as_mut()
+        let known = self.files.get_mut(&image.file)?;
+        known.is_used = true;
+        known.interpreter.as_deref_mut()
     }
 }
 

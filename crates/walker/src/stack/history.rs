@@ -2,7 +2,7 @@
 //!
 //! History only raises doubt. A doubted call that stays put while it is read again is believed.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use stackglass_process::Address;
 
 use super::frame::{Frame, Key, Kind};
@@ -184,6 +184,15 @@ impl History {
             let callee = self.callees.entry(call.callee).or_default().tick(is_named);
             self.calls.entry(call).or_default().at = (site, callee);
         }
+    }
+
+    /// Forgets all that is about code other than that of these serials.
+    pub(super) fn retain(&mut self, serials: &HashSet<u64>) {
+        let kept = |serial: u64| serial == LEAF || serials.contains(&serial);
+        self.sites.retain(|&(caller, _), _| kept(caller));
+        self.callees.retain(|&callee, _| kept(callee));
+        self.calls.retain(|call, _| kept(call.caller) && kept(call.callee));
+        self.pairs.retain(|&(caller, callee), _| kept(caller) && kept(callee));
     }
 
     pub(super) fn sight(&mut self, caller: &Frame, callee: Option<&Frame>) {

@@ -122,6 +122,10 @@ impl Shared {
             spare: Vec::new(),
         }
     }
+
+    pub(crate) fn shed(&mut self) {
+        self.history.retain(&self.codes.shed());
+    }
 }
 
 /// One reading of one thread.

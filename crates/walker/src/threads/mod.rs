@@ -27,7 +27,7 @@ const MAX_LISTINGS: usize = 3;
 pub(crate) struct Threads {
     pub(crate) runtime: Runtime,
     options: Options,
-    shared: Shared,
+    pub(crate) shared: Shared,
     schedule: Schedule,
     listing: Listing,
     list_is_stale: bool,

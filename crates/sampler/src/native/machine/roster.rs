@@ -209,7 +209,13 @@ impl Roster {
         for (pid, _) in self.open.extract_if(|_, open| is_stale(open)) {
             self.unwinder.forget(pid);
         }
+        for open in self.open.values_mut() {
+            if let Python::Running(walker) = &mut open.python {
+                walker.shed();
+            }
+        }
         self.names.retain(|_, name| name.last_used > last_shed);
+        self.finder.shed();
         self.unwinder.shed();
     }
 }
