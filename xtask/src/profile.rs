@@ -16,7 +16,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args) -> Result<()> {
-    let binary = build_stackglass("release")?;
+    let binary = build_stackglass()?;
     let stackglass = |subcommand| {
         let mut command = Command::new(&binary);
         command.arg(subcommand);

@@ -51,9 +51,9 @@ pub(crate) fn read(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// Builds `stackglass` with a cargo profile, `dev` or `release`, and gives its path.
-pub(crate) fn build_stackglass(profile: &str) -> Result<PathBuf> {
-    build("stackglass", &["--profile", profile])
+/// Builds the release binary, and gives its path.
+pub(crate) fn build_stackglass() -> Result<PathBuf> {
+    build("stackglass", &["--release"])
 }
 
 /// Builds the one executable of a package that `flags` pick, and gives its path.

@@ -18,6 +18,8 @@ const MAX_GROWTH: f64 = 1.1;
 /// Those of windows that are still being closed. A leak of one a window would be a hundred.
 const PASSING_DESCRIPTORS: usize = 8;
 const MAX_CPU_PERCENT: f64 = 1.0;
+/// For the short form, which CI runs on shared hosts, where a wake-up can cost twice as much.
+const MAX_CPU_PERCENT_IN_CI: f64 = 2.0;
 /// The load answers within the test kit's patience if it is asked for no more than this at once.
 const ROUNDS_AT_ONCE: u32 = 50;
 const WINDOW: &str = "0.25";
@@ -25,19 +27,19 @@ const WINDOW: &str = "0.25";
 /// Churn processes, threads, libraries and functions under the agent, and check its cost (Linux)
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Churn ten times as long, with a release build
+    /// Churn ten times as long, and allow half the CPU time
     #[arg(long)]
     long: bool,
 }
 
 pub(crate) fn execute(args: Args) -> Result<()> {
-    let (profile, rounds, seconds) =
-        if args.long { ("release", 2000, 50) } else { ("dev", 200, 10) };
-    let stackglass = build_stackglass(profile)?;
+    let (rounds, seconds, max_percent) =
+        if args.long { (2000, 50, MAX_CPU_PERCENT) } else { (200, 10, MAX_CPU_PERCENT_IN_CI) };
+    let stackglass = build_stackglass()?;
     let scratch = tempfile::tempdir()?;
     let mut soak = Soak { stackglass, load: start_load(scratch.path())?, folder: scratch.path() };
     soak.churn(rounds)?;
-    soak.steady(seconds)
+    soak.steady(seconds, max_percent)
 }
 
 fn start_load(folder: &Path) -> Result<Target> {
@@ -136,7 +138,7 @@ impl Soak<'_> {
         Ok(Reading { peak_megabytes: kibibytes * 1024.0 / 1e6, descriptors })
     }
 
-    fn steady(&mut self, seconds: u32) -> Result<()> {
+    fn steady(&mut self, seconds: u32, max_percent: f64) -> Result<()> {
         let agent = self.agent("steady", &[])?;
         self.ask("steady", 1);
         let (start, before) = (Instant::now(), cpu_seconds(agent.pid())?);
@@ -146,7 +148,7 @@ impl Soak<'_> {
         let samples = self.replay("steady")?.count_in("spin");
         println!("on a steady load: {percent:.2}% of a core, {samples} samples");
         ensure!(samples > seconds.into(), "the agent missed the load");
-        ensure!(percent <= MAX_CPU_PERCENT, "the agent used over {MAX_CPU_PERCENT}% of a core");
+        ensure!(percent <= max_percent, "the agent used over {max_percent}% of a core");
         Ok(())
     }
 

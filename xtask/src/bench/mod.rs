@@ -91,7 +91,7 @@ pub(crate) fn execute(args: Args) -> Result<()> {
         (chosen, _) => newest_first.filter(|build| chosen.iter().any(|c| c == build)).collect(),
     };
     let pythons = builds.into_iter().map(python).collect::<Result<Vec<_>>>()?;
-    let stackglass = args.stackglass.clone().map_or_else(|| build_stackglass("release"), Ok)?;
+    let stackglass = args.stackglass.clone().map_or_else(build_stackglass, Ok)?;
     let bench = Bench { args, stackglass, scratch: TempDir::new()?, report: Report::default() };
 
     println!("{}", describe_machine()?);
