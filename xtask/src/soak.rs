@@ -105,8 +105,9 @@ impl Soak<'_> {
         ensure!(late.peak_megabytes <= early.peak_megabytes * MAX_GROWTH, "memory grew");
         ensure!(late.descriptors <= early.descriptors + PASSING_DESCRIPTORS, "descriptors grew");
 
-        // An agent that saw nothing would pass all of the above.
-        self.ask("churn", ROUNDS_AT_ONCE);
+        // An agent that saw nothing would pass all of the above. An ordinary round is too brief to
+        // be sure of a sample.
+        self.ask("linger", 200);
         self.ask("steady", 1);
         drop(agent);
         let profile = self.replay("churn")?;

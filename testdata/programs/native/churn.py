@@ -1,7 +1,7 @@
 """The soak's load: ever new processes, threads, libraries and functions, or else a steady loop.
 
 Arguments: a program and a library, both built from churn.c, and a scratch folder. Each line of
-stdin is `churn ROUNDS` or `steady SECONDS`, and is answered with the counts so far.
+stdin is `churn ROUNDS`, `linger TIMES` or `steady SECONDS`, and is answered with the counts so far.
 """
 
 import _ctypes
@@ -28,11 +28,11 @@ def spin(rounds):
         pass
 
 
-def new_function():
+def new_function(times=1):
     name = f"generated_{fresh('functions')}_{'x' * 100}"
     scope = {}
-    exec(compile(f"def {name}():\n for _ in range(20000): pass", f"<{name}>", "exec"), scope)
-    scope[name]()
+    exec(compile(f"def {name}(n):\n for _ in range(n): pass", f"<{name}>", "exec"), scope)
+    scope[name](20_000 * times)
 
 
 def new_thread():
@@ -42,17 +42,17 @@ def new_thread():
     thread.join()
 
 
-def new_library():
+def new_library(times=1):
     path = shutil.copy(library, f"{scratch}/lib{fresh('libraries')}.so")
     loaded = ctypes.CDLL(path)
-    loaded.burn()
+    loaded.burn(times)
     _ctypes.dlclose(loaded._handle)
     os.unlink(path)
 
 
-def new_processes():
+def new_processes(times=1):
     path = shutil.copy(program, f"{scratch}/program{fresh('processes')}")
-    subprocess.run([path], check=True)
+    subprocess.run([path, str(times)], check=True)
     os.unlink(path)
     fresh("processes")
     if (pid := os.fork()) == 0:
@@ -67,6 +67,12 @@ def churn(rounds):
         new_thread()
         new_library()
         new_processes()
+
+
+def linger(times):
+    """One round in which each new thing works so many times as long."""
+    for step in (new_function, new_library, new_processes):
+        step(int(times))
 
 
 def steady(seconds):
