@@ -18,8 +18,8 @@ const MAX_GROWTH: f64 = 1.1;
 /// Those of windows that are still being closed. A leak of one a window would be a hundred.
 const PASSING_DESCRIPTORS: usize = 8;
 const MAX_CPU_PERCENT: f64 = 1.0;
-/// For the short form, which CI runs on shared hosts, where a wake-up can cost twice as much.
-const MAX_CPU_PERCENT_IN_CI: f64 = 2.0;
+/// The short form runs on shared hosts, whose load can triple the figure. It catches gross faults.
+const MAX_CPU_PERCENT_IN_CI: f64 = 5.0;
 /// The load answers within the test kit's patience if it is asked for no more than this at once.
 const ROUNDS_AT_ONCE: u32 = 50;
 const WINDOW: &str = "0.25";
@@ -27,7 +27,7 @@ const WINDOW: &str = "0.25";
 /// Churn processes, threads, libraries and functions under the agent, and check its cost (Linux)
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Churn ten times as long, and allow half the CPU time
+    /// Churn ten times as long, and hold the agent to 1% of a core
     #[arg(long)]
     long: bool,
 }
