@@ -73,9 +73,13 @@ fn memory_alone_gives_the_same_runtime_and_each_file_is_parsed_once() {
         let [first, second] = targets.each_ref().map(|target| Watched::new(target.pid(), false));
         let mut finder = Finder::default();
         let runtime = finder.find(&first).unwrap();
-        finder.shed();
         finder.find(&second).unwrap();
         assert!(first.opened.get() > 0 && second.opened.get() == 0);
+
+        // Of the files that go unused, the one with the interpreter is kept.
+        (0..2).for_each(|_| finder.shed());
+        finder.find(&second).unwrap();
+        assert!(second.opened.get() < first.opened.get());
 
         let blind = Finder::default().find(&Watched::new(targets[0].pid(), true)).unwrap();
         assert_eq!((blind.address(), blind.version()), (runtime.address(), runtime.version()));
