@@ -27,6 +27,8 @@ const MAX_WITNESS: usize = 512;
 /// The position, before 3.11, of a frame that has not run its first instruction.
 pub(crate) const BEFORE_START: usize = u32::MAX as usize;
 
+pub(crate) const CO_GENERATOR: u32 = 0x20;
+
 /// `CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR`.
 const ASYNC_FLAGS: u32 = 0x80 | 0x100 | 0x200;
 
@@ -249,6 +251,11 @@ impl Code {
     pub(crate) fn mentions(&self, callee: &Self) -> impl Iterator<Item = usize> {
         let named = self.mentions.iter().filter(|(_, name)| *name == callee.header.short_name);
         named.map(|&(unit, _)| unit as usize)
+    }
+
+    /// Also true of a coroutine.
+    pub(crate) fn is_generator(&self) -> bool {
+        self.header.flags & (CO_GENERATOR | ASYNC_FLAGS) != 0
     }
 
     pub(crate) fn is_constructor(&self) -> bool {

@@ -11,8 +11,6 @@ use super::{Base, Walk};
 use crate::code::Role;
 
 /// How often one caller is read again. A link that looks wrong, but is the same every time, is real.
-///
-/// A few times would not do: each read stalls the target, which can put a tight loop in step with it.
 const MAX_REDRAWS: usize = 12;
 
 /// How far below the top of the unchanged frames the walk looks to join them.
@@ -240,9 +238,12 @@ impl Walk<'_, '_> {
             };
             let dead = above.is_empty()
                 && matches!(&link, Link::Frame(frame) if !frame.live || stray(frame));
+            // Copying many frames stalls the target, which can put a tight loop in step with the
+            // copies for as long as they go on. So the caller must also keep still when read alone.
             steady = steady
                 && !dead
                 && link.signature() == before
+                && before.is_none_or(|(address, key)| self.key_alone(address) == Some(key))
                 && above.last().is_none_or(|callee| self.is_still_called(callee));
             if self.fits(&mut link, above, !steady) {
                 return Some(link);
@@ -253,18 +254,10 @@ impl Walk<'_, '_> {
 
     fn is_still_called(&mut self, callee: &Frame) -> bool {
         // The data stack may not have been read again, so it is asked afresh.
-        let mut header = [0; 128];
-        let in_chunk = self.chunk.contains(&callee.address);
-        let now = match header.get_mut(..self.layout.frame_locals).filter(|_| in_chunk) {
-            Some(header) => self
-                .reader
-                .memory
-                .read(callee.address, header)
-                .ok()
-                .and_then(|()| Key::parse(self.layout, header)),
-            None => {
-                self.header_at(callee.address).filter(|frame| frame.live).map(|frame| frame.key)
-            }
+        let now = if self.chunk.contains(&callee.address) {
+            self.key_alone(callee.address)
+        } else {
+            self.header_at(callee.address).filter(|frame| frame.live).map(|frame| frame.key)
         };
         now.is_some_and(|key| {
             let mut frame = callee.clone();

@@ -74,8 +74,13 @@ impl Walk<'_, '_> {
             (false, true) if !is_generator || role == Role::Loop => Evidence::Weak,
             (false, _) => Evidence::None,
         };
-        let fits = history.is_enough(call, evidence, || code.mentions(called).next().is_some())
-            && history.is_usual(call, is_named);
+        // A caller that names its callee somewhere should show more than chance would.
+        let presumed = || match code.mentions(called).next() {
+            Some(_) if is_generator => Evidence::Strong,
+            Some(_) => Evidence::Weak,
+            None => Evidence::None,
+        };
+        let fits = history.is_enough(call, evidence, presumed) && history.is_usual(call, is_named);
         if fits && !on_data_stack {
             history.sight(caller, Some(callee));
         }

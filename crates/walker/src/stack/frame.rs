@@ -10,6 +10,9 @@ use crate::code::{BEFORE_START, Code, Marks, Role, Site};
 use crate::fields::Fields;
 use crate::layout::Layout;
 
+/// The start of a frame that holds all of its [`Key`], in every version.
+pub(super) const KEY_SPAN: usize = 128;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Function,
@@ -30,7 +33,7 @@ pub(super) struct Key {
     /// is in it, rather than in a frame that it called.
     pub(super) executing: bool,
     /// Up to 3.10, where one frame object serves generator after generator.
-    generator: Address,
+    pub(super) generator: Address,
 }
 
 impl Key {
@@ -183,6 +186,14 @@ impl Walk<'_, '_> {
         Key::parse(layout, self.frame_bytes(address, layout.frame_locals)?)
     }
 
+    /// A frame's key as it is now, from a read of nothing else.
+    pub(super) fn key_alone(&self, address: Address) -> Option<Key> {
+        let mut header = [0; KEY_SPAN];
+        let header = &mut header[..self.layout.frame_locals.min(KEY_SPAN)];
+        self.reader.memory.read(address, header).ok()?;
+        Key::parse(self.layout, header)
+    }
+
     /// A frame without its code.
     pub(super) fn header_at(&mut self, address: Address) -> Option<Frame> {
         let layout = self.layout;
@@ -210,6 +221,10 @@ impl Walk<'_, '_> {
         frame.code =
             self.shared.codes.get(self.reader, mirror, self.layout, frame.key.code).cloned();
         let Some(code) = &frame.code else { return };
+        // Before 3.11 a generator that has ended disowns its frame, which then looks like a function's.
+        if !self.layout.since(11) && frame.kind == Kind::Function && code.is_generator() {
+            (frame.kind, frame.live) = (Kind::Generator, false);
+        }
         let unit = match self.layout.build.version.minor {
             ..=10 if frame.key.instruction as i64 == -1 => {
                 frame.unit = Some(BEFORE_START);

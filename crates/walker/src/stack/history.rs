@@ -17,6 +17,10 @@ const PRESUMPTION_LASTS: u32 = 24;
 /// A call is unusual if neither its site nor its callee has had it in this many observations.
 const USUAL_WITHIN: u32 = 32;
 
+/// In how many walks a call with no name must be seen before a frame is rewound to it. A copy that
+/// is torn inside one frame passes every check, but is rare.
+const WALKS_TO_TRUST: u8 = 3;
+
 /// The most calls that one walk adds. A first look at a deep stack has nothing to teach.
 const MAX_PENDING: usize = 32;
 
@@ -92,6 +96,7 @@ struct Seen {
     /// The clocks of its site and of its callee, when it was last observed.
     at: (u32, u32),
     is_named: Option<bool>,
+    walks: u8,
 }
 
 /// Where a frame was when it last had a given callee.
@@ -126,20 +131,17 @@ fn pair(caller: &Frame, callee: Option<&Frame>) -> Option<(u64, u64)> {
 
 impl History {
     /// Classes, partials and C code that calls back leave little evidence, or none. But a site or
-    /// a pair of functions that has lately shown some should show as much now. So should, at first,
-    /// a pair of which the caller `mentions` the callee.
+    /// a pair of functions that has lately shown some should show as much now. A new pair should
+    /// show what is `presumed`.
     pub(super) fn is_enough(
         &mut self,
         call: Call,
         evidence: Evidence,
-        mentions: impl FnOnce() -> bool,
+        presumed: impl FnOnce() -> Evidence,
     ) -> bool {
-        let first = || {
-            let best = if mentions() { Evidence::Weak } else { Evidence::None };
-            Pair {
-                expected: Expectation { best, age: EVIDENCE_LASTS - PRESUMPTION_LASTS },
-                sighting: None,
-            }
+        let first = || Pair {
+            expected: Expectation { best: presumed(), age: EVIDENCE_LASTS - PRESUMPTION_LASTS },
+            sighting: None,
         };
         let site = &mut self.sites.entry((call.caller, call.unit)).or_default().expected;
         let pair = &mut self.pairs.entry((call.caller, call.callee)).or_insert_with(first).expected;
@@ -157,7 +159,7 @@ impl History {
     }
 
     fn was_usual(&self, call: Call) -> bool {
-        let Seen { at: (site_then, callee_then), is_named } =
+        let Seen { at: (site_then, callee_then), is_named, .. } =
             self.calls.get(&call).copied().unwrap_or_default();
         let site =
             self.sites.get(&(call.caller, call.unit)).map(|site| site.clock).unwrap_or_default();
@@ -165,6 +167,12 @@ impl History {
         let lacks_name = is_named != Some(true) && site.goes_by_name() && callee.goes_by_name();
         !lacks_name
             && (site.since(site_then) < USUAL_WITHIN || callee.since(callee_then) < USUAL_WITHIN)
+    }
+
+    /// A sighting that was itself torn is never replaced by a true one, so it must lapse.
+    fn is_trusted(&self, call: Call) -> bool {
+        let is_known = |seen: &Seen| seen.is_named == Some(true) || seen.walks >= WALKS_TO_TRUST;
+        self.calls.get(&call).is_some_and(is_known) && self.was_usual(call)
     }
 
     pub(super) fn is_named(&mut self, call: Call, find_out: impl FnOnce() -> bool) -> bool {
@@ -182,7 +190,8 @@ impl History {
         for (call, is_named) in self.pending.drain(..) {
             let site = self.sites.entry((call.caller, call.unit)).or_default().clock.tick(is_named);
             let callee = self.callees.entry(call.callee).or_default().tick(is_named);
-            self.calls.entry(call).or_default().at = (site, callee);
+            let seen = self.calls.entry(call).or_default();
+            (seen.at, seen.walks) = ((site, callee), seen.walks.saturating_add(1));
         }
     }
 
@@ -209,10 +218,9 @@ impl History {
     /// It must have the same caller as then, or be a generator that has since been unlinked.
     pub(super) fn rewind(&self, frame: &mut Frame, callee: Option<&Frame>) -> bool {
         let Some((caller, callee)) = pair(frame, callee) else { return false };
-        // A sighting that was itself torn is never replaced by a true one, so it must lapse.
         let holds = |seen: &Sighting| {
             callee == LEAF
-                || seen.unit.is_some_and(|unit| self.was_usual(Call { caller, unit, callee }))
+                || seen.unit.is_some_and(|unit| self.is_trusted(Call { caller, unit, callee }))
         };
         let Some(seen) =
             self.pairs.get(&(caller, callee)).and_then(|pair| pair.sighting).filter(holds)
@@ -226,6 +234,37 @@ impl History {
         }
         (frame.key, frame.unit, frame.outer) = (seen.key, seen.unit, seen.outer);
         (frame.live, frame.hidden) = (true, false);
+        if frame.owner.is_null() {
+            frame.owner = seen.key.generator;
+        }
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Call, History, WALKS_TO_TRUST};
+
+    const CALL: Call = Call { caller: 1, unit: 0, callee: 2 };
+
+    /// One walk can check a call many times.
+    fn walk(history: &mut History, is_named: bool) {
+        for _ in 0..WALKS_TO_TRUST {
+            history.is_named(CALL, || is_named);
+            assert!(history.is_usual(CALL, is_named));
+        }
+        history.commit();
+    }
+
+    #[test]
+    fn a_call_with_no_name_is_trusted_only_after_several_walks() {
+        let (mut named, mut unnamed) = (History::default(), History::default());
+        walk(&mut named, true);
+        assert!(named.is_trusted(CALL));
+        for _ in 0..WALKS_TO_TRUST {
+            assert!(!unnamed.is_trusted(CALL));
+            walk(&mut unnamed, false);
+        }
+        assert!(unnamed.is_trusted(CALL));
     }
 }

@@ -6,6 +6,8 @@ mod frame;
 mod history;
 mod namer;
 mod naming;
+#[cfg(test)]
+mod tests;
 mod top;
 mod unchanged;
 

@@ -1,0 +1,56 @@
+//! Replays the torn copies that real interpreters give only now and then.
+
+use stackglass_model::{Loss, PythonVersion, Tables};
+use stackglass_process::fake::Tampered;
+use stackglass_process::{Address, Memory};
+
+use super::frame::KEY_SPAN;
+use crate::code::CO_GENERATOR;
+use crate::layout::{Build, Layout};
+use crate::synthetic::{Scene, versions};
+use crate::{Options, Platform, Walker};
+
+/// The builds that keep every frame on the heap.
+fn before_3_11() -> impl Iterator<Item = (PythonVersion, Layout)> {
+    let layout = |version| Layout::new(Build::new(Platform::LinuxX64, version)?, None);
+    let old = versions().into_iter().filter(|version| version.minor < 11);
+    old.map(move |version| (version, layout(version).unwrap()))
+}
+
+/// The depth of the stack, and what was lost of it.
+fn sample(scene: &Scene, memory: &dyn Memory) -> (usize, Option<Loss>) {
+    let mut walker = Walker::new(scene.runtime().unwrap(), Options::default());
+    let mut tables = Tables::new();
+    walker.sample(memory, &mut tables).unwrap();
+    let thread = walker.threads()[0];
+    (tables.frames(thread.stack).count(), thread.loss)
+}
+
+#[test]
+fn a_caller_that_only_looks_still_in_large_copies_is_not_believed() {
+    for (version, layout) in before_3_11() {
+        let mut scene = Scene::new(version, 2).unwrap();
+        // Each frame's region follows that of its code.
+        let caller = *scene.regions.iter().find(|&&region| region > scene.codes[0]).unwrap();
+        // A frame that has not started can call nothing but a trace function or a signal handler.
+        scene.bytes(caller + layout.frame_instruction, &(-1_i32).to_le_bytes());
+        assert_eq!(sample(&scene, &scene.memory), (2, None), "{version}");
+
+        let moving = Tampered::new(&scene.memory, |address: Address, bytes: &mut [u8]| {
+            if address == caller && bytes.len() <= KEY_SPAN {
+                bytes[layout.frame_instruction..][..4].fill(0);
+            }
+            Ok(())
+        });
+        assert_eq!(sample(&scene, &moving), (1, Some(Loss::ShortenedStack)), "{version}");
+    }
+}
+
+#[test]
+fn a_generator_that_has_ended_is_not_the_root_of_a_stack() {
+    for (version, layout) in before_3_11() {
+        let mut scene = Scene::new(version, 1).unwrap();
+        scene.bytes(scene.codes[0] + layout.code_flags, &CO_GENERATOR.to_le_bytes());
+        assert_eq!(sample(&scene, &scene.memory).1, Some(Loss::UnreadableStack), "{version}");
+    }
+}
