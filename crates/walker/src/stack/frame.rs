@@ -248,7 +248,9 @@ impl Walk<'_, '_> {
         };
         // The array, a length and then the entries, is replaced when a new thread outgrows it.
         let array = self.word(frame.key.code + copies)?;
-        self.word(array + 8 + 8 * frame.bytecode_copy as usize)
+        // The remains of other frames can hold any index.
+        (u64::from(frame.bytecode_copy) < self.word(array)?.0).then_some(())?;
+        self.word(array + 8 + 8 * frame.bytecode_copy as usize).filter(|entry| !entry.is_null())
     }
 
     /// A pointer in a code or function object.

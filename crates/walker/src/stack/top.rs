@@ -189,7 +189,8 @@ impl Walk<'_, '_> {
         let previous = callee.key.previous;
         let adjacent = previous == caller.address;
         let inline = adjacent && !callee.entry;
-        let misplaced = !adjacent && (previous.is_null() || self.chunk.contains(&previous));
+        let is_frame = !previous.is_null() && previous.0.is_multiple_of(8);
+        let misplaced = !adjacent && (!is_frame || self.chunk.contains(&previous));
         if misplaced || (inline && caller.key.executing) {
             return None;
         }

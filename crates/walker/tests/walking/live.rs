@@ -184,11 +184,23 @@ fn is_possible(source: &[&str], frames: &Frames) -> bool {
 #[test]
 fn calls_that_race_with_the_reader_give_stacks_that_existed() {
     const CHANGES: usize = 400;
+    // Not `methods`: before 3.11 its calls can be shown on the wrong line, as docs/accuracy.md says.
+    const PROGRAMS: [&str; 9] = [
+        "unequal",
+        "shared_leaf",
+        "shared_middle",
+        "callbacks",
+        "pipeline",
+        "short_generators",
+        "exceptions",
+        "recursion",
+        "phases",
+    ];
     let path = testdata("workloads/races.py");
     let source = fs::read_to_string(&path).unwrap();
     let source: Vec<&str> = source.lines().collect();
     for python in pythons(8) {
-        for program in ["unequal", "shared_middle", "callbacks", "pipeline", "short_generators"] {
+        for program in PROGRAMS {
             let mut probe = Probe::new(Target::ready(python.command().arg(&path).arg(program)));
             // Only changes count, so that time in which the target is not scheduled proves nothing.
             let (mut counts, mut last) = (HashMap::<StackId, usize>::new(), StackId::EMPTY);
