@@ -59,10 +59,17 @@ def describe(*_):
 
 def waits():
     """Reports each signal, and exits with 3 once it has read a line."""
+    import select
+
+    # Python would hold a signal that came just before a plain read until that read returned.
+    woken, wake = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(wake)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
         signal.signal(number, lambda number, _: os.write(1, b"got %d\n" % number))
     work(0.05)
     os.write(1, b"ready\n")
+    while woken in select.select([sys.stdin, woken], [], [])[0]:
+        os.read(woken, 64)
     sys.stdin.readline()
     sys.exit(3)
 
