@@ -18,6 +18,8 @@ const INSISTENT: u32 = 3;
 static INTERRUPTS: AtomicU32 = AtomicU32::new(0);
 /// The launched program, or 0.
 static PROGRAM: AtomicI32 = AtomicI32::new(0);
+/// The last request to end that came before there was a program to pass it to, or 0.
+static EARLY: AtomicI32 = AtomicI32::new(0);
 /// One bit for each signal that our parent had us ignore.
 static IGNORED: AtomicU32 = AtomicU32::new(0);
 
@@ -61,6 +63,16 @@ pub(crate) fn keeping_errno(body: impl FnOnce()) {
     }
 }
 
+/// The handler calls this too, as the launch may finish on another thread while it runs.
+fn pass_on_early() {
+    let program = PROGRAM.load(SeqCst);
+    if program != 0
+        && let signal @ 1.. = EARLY.swap(0, SeqCst)
+    {
+        send(program, signal);
+    }
+}
+
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     keeping_errno(|| {
         let program = PROGRAM.load(SeqCst);
@@ -69,6 +81,9 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc:
         if program == 0 {
             if ends && requests >= INSISTENT {
                 die_of(signal);
+            } else if ends {
+                EARLY.store(signal, SeqCst);
+                pass_on_early();
             }
             return;
         }
@@ -118,6 +133,7 @@ pub(crate) fn pass_on_to(program: Option<u32>) {
     PROGRAM.store(program.unwrap_or(0) as i32, SeqCst);
     if program.is_some() {
         PASSED_ON.into_iter().for_each(|signal| handle(signal, on_signal));
+        pass_on_early();
     }
 }
 

@@ -1,7 +1,7 @@
 //! Catches the signals that end or suspend stackglass, and passes them on to a launched program.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
 
 use libc::{SIG_DFL, SIG_IGN, SIGHUP, SIGINT, SIGSTOP, SIGTERM, SIGTSTP, c_int, sighandler_t};
 use stackglass_process::Pid;
@@ -12,6 +12,8 @@ const INSISTENT: u32 = 3;
 static INTERRUPTS: AtomicU32 = AtomicU32::new(0);
 /// The launched program, or 0.
 static PROGRAM: AtomicU32 = AtomicU32::new(0);
+/// The last request to end that came before there was a program to pass it to, or 0.
+static EARLY: AtomicI32 = AtomicI32::new(0);
 static DEFERRALS: AtomicU32 = AtomicU32::new(0);
 static SUSPEND_WANTED: AtomicBool = AtomicBool::new(false);
 
@@ -35,6 +37,16 @@ pub(super) fn die_of(signal: c_int) {
     send(std::process::id(), signal);
 }
 
+/// The handler calls this too, as the launch may finish on another thread while it runs.
+fn pass_on_early() {
+    let program = PROGRAM.load(SeqCst);
+    if program != 0
+        && let signal @ 1.. = EARLY.swap(0, SeqCst)
+    {
+        send(program, signal);
+    }
+}
+
 extern "C" fn on_interrupt(signal: c_int) {
     // SAFETY: the pointer is to this thread's `errno`, and the other calls take none.
     unsafe {
@@ -43,7 +55,10 @@ extern "C" fn on_interrupt(signal: c_int) {
         let is_foreground = (0..3).any(|stream| libc::tcgetpgrp(stream) == libc::getpgrp());
         match (INTERRUPTS.fetch_add(1, SeqCst) + 1, PROGRAM.load(SeqCst)) {
             (INSISTENT.., 0) => die_of(signal),
-            (_, 0) => {}
+            (_, 0) => {
+                EARLY.store(signal, SeqCst);
+                pass_on_early();
+            }
             _ if signal == SIGINT && is_foreground => {}
             (_, program) => send(program, signal),
         }
@@ -66,6 +81,7 @@ pub(super) fn interrupted() -> bool {
 
 pub(super) fn pass_on_to(program: Option<Pid>) {
     PROGRAM.store(program.unwrap_or(0), SeqCst);
+    pass_on_early();
 }
 
 /// While one exists, Ctrl-Z waits, so that no target stays paused while we are suspended.
