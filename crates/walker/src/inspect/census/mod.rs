@@ -27,6 +27,7 @@ mod sweep;
 mod unreached;
 
 use std::cell::RefCell;
+use std::hint::black_box;
 
 use hashbrown::HashMap;
 use stackglass_process::{Address, LOWEST_POINTER, Memory};
@@ -55,6 +56,8 @@ const SAMPLE: usize = 256;
 const MAX_WAITING: usize = 1 << 26;
 /// Further pairs of a path and a type lose their path.
 const MAX_TALLIES: usize = 1 << 20;
+/// References are followed so many at a time, which is more loads than a processor can wait for at once.
+const BATCH: usize = 64;
 /// How often an object that changes is read.
 const ATTEMPTS: usize = 4;
 /// How many of the objects that could not be read are named under `-v`.
@@ -83,6 +86,8 @@ struct Walk<'a> {
     seen: Marks,
     /// The objects that follow counted ones on the collector's lists.
     successors: Marks,
+    /// References of the object that is being read, which are yet to be followed.
+    found: Vec<Reference>,
     waiting: Vec<Waiting>,
     /// How many at the start of `waiting` have been thinned.
     thinned: usize,
@@ -124,7 +129,7 @@ impl Inspector {
 
 impl<'a> Walk<'a> {
     fn new(reader: &'a Reader<'a>, progress: Progress<'a>) -> Self {
-        let (seen, successors, waiting, thinned, tallies, total, pooled, changed, is_cut) =
+        let (seen, successors, found, waiting, thinned, tallies, total, pooled, changed, is_cut) =
             Default::default();
         let paths = Paths::new();
         Self {
@@ -132,6 +137,7 @@ impl<'a> Walk<'a> {
             paths,
             seen,
             successors,
+            found,
             waiting,
             thinned,
             tallies,
@@ -167,6 +173,25 @@ impl<'a> Walk<'a> {
             level.sort_unstable();
             level.iter().map(|it| it.parts()).for_each(|(path, object)| self.visit(path, object));
         }
+    }
+
+    #[inline]
+    fn note(&mut self, holder: (PathId, TypeId), reference: Reference) {
+        self.found.push(reference);
+        if self.found.len() == BATCH {
+            // A large container may be in no order of address, and each item's mark is then a miss
+            // of the cache. In a loop that does nothing else, the misses overlap.
+            black_box(self.found.iter().filter(|it| self.seen.contains(it.address)).count());
+            self.follow_found(holder);
+        }
+    }
+
+    #[inline]
+    fn follow_found(&mut self, holder: (PathId, TypeId)) {
+        // Following may thin those that wait, and so visit other objects.
+        let mut found = std::mem::take(&mut self.found);
+        found.drain(..).for_each(|reference| self.follow(holder, reference));
+        self.found = found;
     }
 
     #[inline]
@@ -238,8 +263,10 @@ impl<'a> Walk<'a> {
                 Step::Namespace { counted_as, .. } if class.base.kind == Kind::Dict => counted_as,
                 _ => class.id,
             };
-            let follow = &mut |reference| self.follow((path, id), reference);
-            if let Some(size) = reader.contents((object, &class), step, follow) {
+            let note = &mut |reference| self.note((path, id), reference);
+            let size = reader.contents((object, &class), step, note);
+            self.follow_found((path, id));
+            if let Some(size) = size {
                 return self.count((path, id), object, &class, size);
             }
             reader.sweep.forget_all();
