@@ -82,11 +82,11 @@ fn assert_routes(app: &App<'_>) {
         interleave(&server);
         drop(server);
 
-        let rows = run.rows();
+        let (rows, ledger) = (run.rows(), run.ledger());
         for (name, function, part) in spent {
-            assert_between(row(&rows, &label(name)), (&run.ledger(), name), &times[&label(name)]);
+            assert_between(row(&rows, &label(name)), (&ledger, name), &times[&label(name)]);
             let alone = request_rows(&run.replay(&["--where", &format!("route=GET /{name}/*")]));
-            let in_view: f64 = run.ledger()[name].iter().sum();
+            let in_view: f64 = ledger[name].iter().sum();
             assert_timing(
                 part(&alone[0]) > 0.8 * in_view,
                 format_args!("{}: {alone:#?}", python.build),
