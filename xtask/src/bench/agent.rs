@@ -1,6 +1,6 @@
 //! What the agent costs beside busy services, and how much it reads of brief processes.
 //!
-//! It runs with no flags but its scope, which is a control group that is made here.
+//! Its scope is a control group that is made here.
 
 use std::path::Path;
 use std::process::Command;
@@ -23,9 +23,11 @@ const MAX_UNREADABLE_PERCENT: f64 = 5.0;
 const WARM_UP: Duration = Duration::from_secs(10);
 
 pub(super) fn measure(bench: &Bench, python: &Python) -> Result<()> {
-    if bench.wants("services") {
-        // The default has the ends of two windows.
-        services(bench, bench.args.seconds.unwrap_or(120))?;
+    for (row, flags) in [("services/default", &[][..]), ("services/no-labels", &["--no-labels"])] {
+        if bench.wants(row) {
+            // The default has the ends of two windows.
+            services(bench, (row, flags), bench.args.seconds.unwrap_or(120))?;
+        }
     }
     let seconds = bench.args.seconds.unwrap_or(30);
     let title =
@@ -42,10 +44,10 @@ fn repeat(bench: &Bench, mut measure: impl FnMut() -> Result<[f64; 3]>) -> Resul
     Ok([0, 1, 2].map(|figure| runs.iter().map(|run| run[figure]).collect()))
 }
 
-fn services(bench: &Bench, seconds: u32) -> Result<()> {
+fn services(bench: &Bench, (row, flags): (&str, &[&str]), seconds: u32) -> Result<()> {
     let fleet = Fleet::start().context("a runtime is missing; `cargo xtask test` installs them")?;
     let [at_first, percent, megabytes] = repeat(bench, || {
-        let (agent, folder) = watch(bench, fleet.cgroup())?;
+        let (agent, folder) = watch(bench, fleet.cgroup(), flags)?;
         let used = || usage::total_cpu_time(agent.pid()).context("the agent has ended");
         thread::sleep(WARM_UP);
         let (start, before) = (Instant::now(), used()?);
@@ -64,12 +66,8 @@ fn services(bench: &Bench, seconds: u32) -> Result<()> {
 
     let title = format!("The agent beside {} busy services for {seconds} s", fleet.members.len());
     bench.report.table(&title, &["Row", "CPU in the first 10 s", "Share of a core", "Peak memory"]);
-    let cells = [
-        "services".to_owned(),
-        at_first.show(2, " s"),
-        percent.show(2, "%"),
-        megabytes.show(1, " MB"),
-    ];
+    let cells =
+        [row.to_owned(), at_first.show(2, " s"), percent.show(2, "%"), megabytes.show(1, " MB")];
     let met = percent.median() <= MAX_CPU_PERCENT && megabytes.median() <= MAX_MEGABYTES;
     bench.report.row(&cells, &format!("{MAX_CPU_PERCENT}% and {MAX_MEGABYTES} MB"), Some(met));
     Ok(())
@@ -83,7 +81,7 @@ fn brief(bench: &Bench, python: &Python, kind: &str, seconds: u32) -> Result<()>
         let mut load = group.command(&python.path);
         let mut load =
             Target::ready(load.arg(testdata("programs/bench/brief.py")).arg(kind).arg(&program));
-        let (agent, folder) = watch(bench, group.path())?;
+        let (agent, folder) = watch(bench, group.path(), &[])?;
         load.write_line("");
         thread::sleep(Duration::from_secs(seconds.into()));
         let profile = stop(bench, agent, folder)?;
@@ -100,10 +98,10 @@ fn brief(bench: &Bench, python: &Python, kind: &str, seconds: u32) -> Result<()>
 }
 
 /// The agent, and the folder of its windows.
-fn watch(bench: &Bench, group: &Path) -> Result<(Target, TempDir)> {
+fn watch(bench: &Bench, group: &Path, flags: &[&str]) -> Result<(Target, TempDir)> {
     let folder = TempDir::new()?;
     let scope = ["--cgroup", &group.to_string_lossy()];
-    Ok((start_agent(&bench.stackglass, &scope, folder.path())?, folder))
+    Ok((start_agent(&bench.stackglass, &[&scope, flags].concat(), folder.path())?, folder))
 }
 
 fn stop(bench: &Bench, mut agent: Target, folder: TempDir) -> Result<Collapsed> {
