@@ -56,7 +56,9 @@ const SAMPLE: usize = 256;
 const MAX_WAITING: usize = 1 << 26;
 /// Further pairs of a path and a type lose their path.
 const MAX_TALLIES: usize = 1 << 20;
-/// References are followed so many at a time, which is more loads than a processor can wait for at once.
+/// Objects are marked so many at a time. A large container may be in no order of address, and the
+/// collector's lists take on its order, so each mark can be a miss of the cache. In a loop that does
+/// nothing else the misses overlap, and this is more of them than a processor can wait for at once.
 const BATCH: usize = 64;
 /// How often an object that changes is read.
 const ATTEMPTS: usize = 4;
@@ -86,6 +88,8 @@ struct Walk<'a> {
     seen: Marks,
     /// The objects that follow counted ones on the collector's lists.
     successors: Marks,
+    /// Successors that are yet to be marked.
+    unmarked: Vec<Address>,
     /// References of the object that is being read, which are yet to be followed.
     found: Vec<Reference>,
     waiting: Vec<Waiting>,
@@ -129,14 +133,15 @@ impl Inspector {
 
 impl<'a> Walk<'a> {
     fn new(reader: &'a Reader<'a>, progress: Progress<'a>) -> Self {
-        let (seen, successors, found, waiting, thinned, tallies, total, pooled, changed, is_cut) =
-            Default::default();
+        let (seen, successors, unmarked, found, waiting, thinned) = Default::default();
+        let (tallies, total, pooled, changed, is_cut) = Default::default();
         let paths = Paths::new();
         Self {
             reader,
             paths,
             seen,
             successors,
+            unmarked,
             found,
             waiting,
             thinned,
@@ -173,14 +178,18 @@ impl<'a> Walk<'a> {
             level.sort_unstable();
             level.iter().map(|it| it.parts()).for_each(|(path, object)| self.visit(path, object));
         }
+        self.mark_successors();
+    }
+
+    fn mark_successors(&mut self) {
+        self.unmarked.drain(..).for_each(|object| _ = self.successors.insert(object));
     }
 
     #[inline]
     fn note(&mut self, holder: (PathId, TypeId), reference: Reference) {
         self.found.push(reference);
         if self.found.len() == BATCH {
-            // A large container may be in no order of address, and each item's mark is then a miss
-            // of the cache. In a loop that does nothing else, the misses overlap.
+            // This only brings their marks into the cache.
             black_box(self.found.iter().filter(|it| self.seen.contains(it.address)).count());
             self.follow_found(holder);
         }
@@ -297,7 +306,10 @@ impl<'a> Walk<'a> {
             && !self.reader.is_static_type(object, class)
             && let Some(next) = heap.link(object, LINKS.wrapping_neg())
         {
-            self.successors.insert(next + LINKS);
+            self.unmarked.push(next + LINKS);
+            if self.unmarked.len() == BATCH {
+                self.mark_successors();
+            }
         }
     }
 
