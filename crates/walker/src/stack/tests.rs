@@ -72,6 +72,40 @@ fn a_loop_that_passes_one_probe_by_chance_proves_nothing() {
 }
 
 #[test]
+fn a_frame_that_has_been_recycled_is_not_in_a_stack_twice() {
+    for (version, layout) in before_3_11() {
+        let scene = Scene::new(version, 4).unwrap();
+        let frame_of = |code| *scene.regions.iter().find(|&&region| region > code).unwrap();
+        let (recycled, leaf) = (frame_of(scene.codes[1]), frame_of(scene.codes[3]));
+        let mut walker = Walker::new(scene.runtime().unwrap(), Options::default());
+        let mut tables = Tables::new();
+        walker.sample(&scene.memory, &mut tables).unwrap();
+
+        // The tick's copy has the old frames, and a hint that is no frame. By the time of the next
+        // copy, the second frame has been used again, on top of the last.
+        let copies = AtomicUsize::new(0);
+        let moved = Tampered::new(&scene.memory, |address: Address, bytes: &mut [u8]| {
+            let mut put = |field: Address, value: u64| {
+                let start = field.0.checked_sub(address.0)? as usize;
+                bytes.get_mut(start..start + 8).map(|it| it.copy_from_slice(&value.to_le_bytes()))
+            };
+            let copied = copies.load(Ordering::Relaxed);
+            let hint = if copied == 0 { 8 } else { recycled.0 };
+            if put(scene.regions[2] + layout.thread_frame, hint).is_some() {
+                copies.fetch_add(1, Ordering::Relaxed);
+            } else if copied > 1 {
+                put(recycled + layout.frame_previous, leaf.0);
+            }
+            Ok(())
+        });
+        walker.sample(&moved, &mut tables).unwrap();
+        assert!(copies.load(Ordering::Relaxed) > 1, "{version}");
+        let depth = tables.frames(walker.threads()[0].stack).count();
+        assert!(depth <= 4, "{version}: {depth} frames");
+    }
+}
+
+#[test]
 fn a_generator_that_has_ended_is_not_the_root_of_a_stack() {
     for (version, layout) in before_3_11() {
         let mut scene = Scene::new(version, 1).unwrap();

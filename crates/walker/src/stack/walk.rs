@@ -1,10 +1,12 @@
 //! Follows a copy from the innermost frame to the outermost. It judges no link and changes nothing.
 
+use hashbrown::HashSet;
 use stackglass_model::MAX_DEPTH;
 use stackglass_process::Address;
 
 use super::copy::StackCopy;
 use super::frame::{Frame, Kind};
+use crate::layout::Layout;
 
 /// How far below the top of the unchanged frames a walk looks to join them. One that passes them
 /// all goes on to the root, so this bounds only the work for each frame.
@@ -34,6 +36,35 @@ pub(super) enum Break {
     FalseRoot,
     /// It has been passed before.
     Cycle,
+}
+
+/// The frames that a walk has passed, in a build that recycles them.
+///
+/// Before 3.11, the frame that returns first is kept for the function's next call, and the others
+/// come off a free list in their old order. So in recursion most frames keep their caller, and look
+/// unchanged, while their depth changes:
+///
+/// ```text
+/// one round      main > a > b > c > d
+/// the next       main > d > a > b > c
+/// and the last   main > b > c > d > a
+/// ```
+///
+/// A walk of the last that joins the first at `c` gives `main > a > b > c > d > a`, which is deeper
+/// than the program ever was. Only the second `a` shows it. Without this, 6 of 100,000 stacks of such
+/// a program are too deep.
+#[derive(Default)]
+struct Recycled(HashSet<Address>);
+
+impl Recycled {
+    /// False if the frame has been passed before.
+    fn pass(&mut self, layout: &Layout, frame: &Frame) -> bool {
+        layout.since(11) || self.0.insert(frame.address)
+    }
+
+    fn has_passed_any(&self, frames: &[Frame]) -> bool {
+        !self.0.is_empty() && frames.iter().any(|frame| self.0.contains(&frame.address))
+    }
 }
 
 /// Adds the frame at `start` and its callers to `frames`, innermost first.
@@ -68,10 +99,10 @@ pub(super) fn walk(
 fn follow_links(
     copy: &mut StackCopy<'_, '_>,
     mut next: Address,
-    (unchanged, climbed): (&[Frame], &[Address]),
+    (mut unchanged, climbed): (&[Frame], &[Address]),
     frames: &mut Vec<Frame>,
 ) -> Result<End, Break> {
-    let mut landmark = Address::NULL;
+    let (mut landmark, mut recycled) = (Address::NULL, Recycled::default());
     loop {
         let Some(mut frame) = caller_at(copy, next, frames.last_mut(), climbed)? else {
             return Ok(End::Root);
@@ -80,7 +111,7 @@ fn follow_links(
             return Ok(End::TooDeep);
         }
         // Brent's test: a cycle comes back to a landmark that moves on ever more seldom.
-        if frame.address == landmark {
+        if frame.address == landmark || !recycled.pass(copy.layout, &frame) {
             return Err(Break::Cycle);
         }
         if (frames.len() + 1).is_power_of_two() {
@@ -90,9 +121,12 @@ fn follow_links(
         if let Some((index, old)) =
             window.find(|(_, old)| old.address == frame.address && old.key == frame.key)
         {
-            (frame.entry, frame.shim) = (old.entry, old.shim);
-            frames.push(frame);
-            return Ok(End::Joined(index));
+            if !recycled.has_passed_any(&unchanged[..index]) {
+                (frame.entry, frame.shim) = (old.entry, old.shim);
+                frames.push(frame);
+                return Ok(End::Joined(index));
+            }
+            unchanged = &[];
         }
         next = frame.key.previous;
         frames.push(frame);
