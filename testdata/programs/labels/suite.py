@@ -1,9 +1,10 @@
 """Tests for pytest and for unittest."""
 import os
+import time
 import unittest
 
 import pytest
-from work import spend
+from work import note, spend
 
 
 def pytest_id():
@@ -25,5 +26,11 @@ class Mixin:
 
 
 class Orders(Mixin, unittest.TestCase):
+    def run(self, result=None):
+        start = time.perf_counter()
+        super().run(result)
+        seconds = time.perf_counter() - start
+        note(pytest_id() if "PYTEST_CURRENT_TEST" in os.environ else self.id(), seconds)
+
     def test_refund(self):
-        spend(pytest_id() if "PYTEST_CURRENT_TEST" in os.environ else self.id(), 0.8)
+        time.sleep(0.8)

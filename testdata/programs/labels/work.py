@@ -2,6 +2,10 @@
 import os
 import time
 
+# A note is written inside the call that it measures, but after its end. On a busy machine, each moment
+# of that is a chance to lose the CPU for long, so it is one system call.
+LEDGER = os.open(os.environ["LEDGER"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
 
 def spend(name, seconds):
     start = time.perf_counter()
@@ -10,5 +14,4 @@ def spend(name, seconds):
 
 
 def note(name, seconds):
-    with open(os.environ["LEDGER"], "a") as ledger:
-        ledger.write(f"{seconds} {name}\n")
+    os.write(LEDGER, f"{seconds} {name}\n".encode())

@@ -58,10 +58,7 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub(crate) fn new(python: &'a Python) -> Self {
-        let run = Self { python, folder: TempDir::new().unwrap(), variables: Vec::new() };
-        // Making a file can take a busy disk 200 ms, which would be in the first call and not in its entry.
-        fs::write(run.path("ledger"), "").unwrap();
-        run
+        Self { python, folder: TempDir::new().unwrap(), variables: Vec::new() }
     }
 
     fn path(&self, name: &str) -> PathBuf {
