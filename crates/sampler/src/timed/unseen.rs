@@ -55,8 +55,7 @@ impl Tick {
             // Nobody knows how much of it this mode would have kept.
             Mode::Gil | Mode::Exception => usize::from(what == StandIn::NotSampled),
         };
-        // The tick before this one may have been up to an interval late.
-        let from = self.time.saturating_sub(amount.saturating_sub(context.facts.interval));
+        let from = earliest((self.time, self.covered), amount, context.facts.interval);
         for index in 0..threads.min(most) {
             let read = interpreter.runtime.threads()[index];
             if self.is_sampled(index, &read, interpreter) {
@@ -97,6 +96,12 @@ impl Tick {
     }
 }
 
+/// Where a row of a tick may begin, so that it comes after the tick before. That one may have been
+/// taken up to an interval after the time that it covers, and this one up to an interval before.
+fn earliest((time, covered): (Micros, Micros), amount: Micros, interval: Micros) -> Micros {
+    (time.max(covered).saturating_sub(amount) + interval).min(time)
+}
+
 /// Whether a stack has none of the program's code. The collector also runs during exit.
 #[inline]
 pub(super) fn is_frameless(stack: StackId, tables: &Tables) -> bool {
@@ -115,4 +120,25 @@ pub(super) fn under_phase(
 ) -> StackId {
     let frame = tables.intern_stand_in(frameless(interpreter.runtime.phase(process)), "");
     graft(tables.push(StackId::EMPTY, frame), stack, tables)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::earliest;
+    use crate::timed::clock::Clock;
+
+    #[test]
+    fn a_row_never_begins_before_the_last_tick_however_late_both_are() {
+        const INTERVAL: u64 = 1000;
+        let mut delays = fastrand::Rng::with_seed(1);
+        let mut clock = Clock::new(INTERVAL, None, fastrand::Rng::with_seed(2));
+        let (mut last, mut covered) = (0, 0);
+        for _ in 0..10_000 {
+            let time = clock.due().max(last) + delays.u64(..3 * INTERVAL);
+            clock.tick(time).unwrap();
+            let from = earliest((time, clock.covered()), clock.covered() - covered, INTERVAL);
+            assert!((last..=time).contains(&from), "{from} is outside {last} to {time}");
+            (last, covered) = (time, clock.covered());
+        }
+    }
 }

@@ -320,7 +320,7 @@ impl Book {
         }
         // A thread is given its name just after it starts, so this is read until its first row.
         if is_native
-            && clock.shown_at == 0
+            && (clock.shown_at == 0 || clock.name.is_empty())
             && let Some(name) = process.thread_name(thread)
         {
             pool_name(&name, &self.identity.name).clone_into(&mut clock.name);
@@ -419,7 +419,7 @@ impl Book {
         let elapsed = audit.rows.whole(end as i64 - self.covered as i64);
         let waiting = if audit.terms.is_wall { elapsed.saturating_sub(running) } else { 0 };
         // A tick can be up to an interval later than the time that it covers.
-        let from = (self.covered + context.facts.interval).min(end);
+        let from = (self.covered + context.facts.interval).max(clock.shown_at).min(end);
         let middle = (end - waiting).max(from);
         for (amount, status, during) in
             [(running, Status::ON_CPU, from..middle), (waiting, Status::UNKNOWN, middle..end)]
@@ -428,6 +428,9 @@ impl Book {
             audit.rows.put(row, (amount, during), audit.peers, context);
         }
         clock.owed -= running as i64;
+        if running + waiting > 0 {
+            clock.shown_at = end;
+        }
         // The kernel's clock lags ours, so the CPU time of this stretch may show only in the next.
         self.covered += elapsed.max(running);
     }
