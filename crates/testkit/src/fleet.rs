@@ -52,7 +52,9 @@ impl Fleet {
 
         let mut fleet = Self { members: Vec::new(), group: Cgroup::create("fleet")?, folder };
         let ports = [free_port(), free_port()];
-        let serve = |port| format!("--workers=2 --preload --timeout=0 --bind=127.0.0.1:{port}");
+        // A starved worker must not be killed. With no timeout at all, an idle one polls twice a second,
+        // which on a busy machine is a few per cent of all the CPU time that its service gets.
+        let serve = |port| format!("--workers=2 --preload --timeout=7200 --bind=127.0.0.1:{port}");
         // A sample of a request wakes the agent, which then takes the worker's CPU. At high rates that
         // gives a server a few per cent too many samples, so the servers have the smallest shares.
         fleet.add(("shop:app", "price_cart"), 4, &gunicorn, &(serve(ports[0]) + " shop:app"));
