@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use stackglass_format::Reader;
 use stackglass_model::{ROUTE_LABEL, Sample, Source};
@@ -49,6 +49,18 @@ pub(crate) fn for_each_release(test: impl Fn(&Python) + Sync) {
     for_each(&FRAMEWORKS.into_iter().filter_map(frameworks).collect::<Vec<_>>(), test);
 }
 
+/// A row that is missing does not say why, but the profiler's closing line and its summary may.
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.path("log")).unwrap_or_default();
+            let replay = Command::new(STACKGLASS).arg("replay").arg(self.path("run.bin")).output();
+            let summary = replay.map(|it| it.stdout).unwrap_or_default();
+            println!("{}:\n{log}{}", self.python.build, String::from_utf8_lossy(&summary));
+        }
+    }
+}
+
 /// Gunicorn's newer releases make a socket in the home folder, so each run has its own.
 pub(crate) struct Run<'a> {
     python: &'a Python,
@@ -89,7 +101,7 @@ impl<'a> Run<'a> {
     pub(crate) fn serve(&self, flags: &str, words: &str) -> Server {
         let port = free_port();
         let mut command = self.recorded(flags, &words.replace("PORT", &port.to_string()));
-        Server::start(command.stderr(Stdio::null()), port)
+        Server::start(command.stderr(fs::File::create(self.path("log")).unwrap()), port)
     }
 
     pub(crate) fn replay(&self, flags: &[&str]) -> String {
