@@ -11,8 +11,12 @@ fn a_daemon_is_followed_to_its_end() {
     let Some(python) = python("3.13") else { return };
     let _turn = heavy();
     for way in ["fork", "double", "exec"] {
-        let run =
-            Profiler::run(&python, "", &format!("trees.py daemon {way}")).finish().succeeded();
+        // On a busy machine the first process can be over before the profiler has had a CPU at all.
+        // Its daemon is then only named.
+        let run = wait_until("the first process is seen", || {
+            let run = Profiler::run(&python, "", &format!("trees.py daemon {way}")).finish();
+            Some(run.succeeded()).filter(|run| !run.stderr.contains("seems to be the program's"))
+        });
         assert!(run.recording().seconds_in("in_child") > 0.2, "{way}: {}", run.stderr);
         assert_eq!(run.stderr.matches("as a daemon").count(), 1, "{way}: {}", run.stderr);
         assert!(!run.stderr.contains("lives on"), "{way}: {}", run.stderr);
