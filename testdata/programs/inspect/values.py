@@ -1,7 +1,9 @@
 """Holds a local of each common type, and prints how each should be rendered."""
 
 import collections
+import ctypes
 import datetime
+import gc
 import json
 import sys
 
@@ -50,6 +52,16 @@ def plain(argument):
     hold()
 
 
+def with_a_pointer_for_its_count(mapping):
+    """As a dictionary looks whose table has been freed and used again."""
+    gc.disable()
+    keys = ctypes.c_size_t.from_address(id(mapping) + object.__basicsize__ + 16).value
+    count = ctypes.c_size_t.from_address(keys + (24 if sys.version_info >= (3, 11) else 32))
+    assert count.value == len(mapping)
+    count.value = id(mapping)
+    return mapping
+
+
 def special():
     long_text, long_list, huge = "x" * 10_000_000, list(range(1_000_000)), 1 << 3000
     cycle = []
@@ -61,6 +73,7 @@ def special():
     day, moment = datetime.date(2024, 2, 29), datetime.datetime(2024, 2, 29, 23, 5, 9)
     impostor = type("list", (), {})()
     function, method, builtin, module = plain, point.move, len, json
+    freed = with_a_pointer_for_its_count({"a": 1})
     unbound = None
     del unbound
     print("ready", flush=True)

@@ -40,6 +40,7 @@ fn values_read_as_repr_gives_them_and_stay_short() {
             ("cycle", "[[[[...]]]]"),
             ("day", "<date 2024-02-29>"),
             ("moment", "<datetime 2024-02-29 23:05:09>"),
+            ("freed", "<unreadable>"),
             ("function", "<function plain>"),
             ("hostile", "<Hostile>"),
             ("huge", "<int of about 3030 bits>"),

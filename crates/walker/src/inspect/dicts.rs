@@ -53,7 +53,8 @@ impl Heap<'_> {
             let log2 = self.byte(keys, layout.keys_size)?;
             (1usize.checked_shl(log2.into())?, self.byte(keys, kind)? == 0)
         } else {
-            let size = self.word(keys, layout.keys_size)? as usize;
+            let size =
+                self.word(keys, layout.keys_size).filter(|it| it.is_power_of_two())? as usize;
             let width = if size <= 0xff {
                 1
             } else if size <= 0xffff {
@@ -64,7 +65,10 @@ impl Heap<'_> {
             (size.checked_mul(width)?, true)
         };
         let hash = if with_hashes { 8 } else { 0 };
-        let mut count = (self.word(keys, layout.keys_count)? as usize).min(most);
+        // Each entry has a place in the index. Where a table has been freed, its count is often a
+        // pointer by now, and searching so many entries would keep the sampler from its ticks for seconds.
+        let count = self.word(keys, layout.keys_count)? as usize;
+        let mut count = (count <= index_bytes).then_some(count)?.min(most);
         if let Some((values, capacity)) = values.zip(layout.values_capacity) {
             count = count.min(self.byte(values, capacity)?.into());
         }
