@@ -49,18 +49,6 @@ pub(crate) fn for_each_release(test: impl Fn(&Python) + Sync) {
     for_each(&FRAMEWORKS.into_iter().filter_map(frameworks).collect::<Vec<_>>(), test);
 }
 
-/// A row that is missing does not say why, but the profiler's closing line and its summary may.
-impl Drop for Run<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            let log = fs::read_to_string(self.path("log")).unwrap_or_default();
-            let replay = Command::new(STACKGLASS).arg("replay").arg(self.path("run.bin")).output();
-            let summary = replay.map(|it| it.stdout).unwrap_or_default();
-            println!("{}:\n{log}{}", self.python.build, String::from_utf8_lossy(&summary));
-        }
-    }
-}
-
 /// Gunicorn's newer releases make a socket in the home folder, so each run has its own.
 pub(crate) struct Run<'a> {
     python: &'a Python,
@@ -147,6 +135,18 @@ impl<'a> Run<'a> {
             let stacks = self.by(key).stacks;
             let label = stacks.iter().map(|stack| stack.frames[0].name.to_lowercase());
             assert_eq!(label.filter(|it| it.contains("secret")).collect::<Vec<_>>(), [""; 0]);
+        }
+    }
+}
+
+/// A row that is missing does not say why, but the profiler's closing line and its summary may.
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.path("log")).unwrap_or_default();
+            let replay = Command::new(STACKGLASS).arg("replay").arg(self.path("run.bin")).output();
+            let summary = replay.map(|it| it.stdout).unwrap_or_default();
+            println!("{}:\n{log}{}", self.python.build, String::from_utf8_lossy(&summary));
         }
     }
 }
