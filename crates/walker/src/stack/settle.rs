@@ -87,7 +87,7 @@ impl Retry<'_, '_, '_> {
         if call.is_some_and(|call| self.lessons.has_granted(call))
             || ((link.callee.live || (caller.live && earlier.is_none()))
                 && self.probe(caller, above, prober) == Finding::Calling
-                && self.bears_a_second_look(link, above))
+                && self.bears_a_second_look(link, call, above))
         {
             call.into_iter().for_each(|call| self.note_probe(call, link, earlier.is_some()));
             self.note_resumer(link);
@@ -178,10 +178,15 @@ impl Retry<'_, '_, '_> {
     /// stalls may then see one caller on both sides of the other's generator, and no loop afterwards.
     /// So a generator that a name speaks against must be found twice. With reads that are slowed on
     /// purpose, one run of `pairs.py` in six otherwise learns the wrong caller for good.
-    fn bears_a_second_look(&self, Link { caller, callee, .. }: Link<'_>, above: &[Frame]) -> bool {
+    fn bears_a_second_look(
+        &self,
+        Link { caller, callee, .. }: Link<'_>,
+        call: Option<Call>,
+        above: &[Frame],
+    ) -> bool {
         let look = |callee| probe(self.copy.memory(), self.copy.layout, caller, callee);
         let is_against_a_name = callee.kind == Kind::Generator
-            && caller.call_of(callee).is_some_and(|call| self.history.goes_by_name(call));
+            && call.is_some_and(|call| self.history.goes_by_name(call));
         match is_against_a_name {
             true => look(above.last()) == Finding::Calling,
             false => look(None) != Finding::Looping,

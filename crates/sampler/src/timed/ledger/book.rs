@@ -319,6 +319,7 @@ impl Book {
             return false;
         }
         // A thread is given its name just after it starts, so this is read until its first row.
+        // The main thread can have a row before it has been asked.
         if is_native
             && (clock.shown_at == 0 || clock.name.is_empty())
             && let Some(name) = process.thread_name(thread)
