@@ -15,7 +15,7 @@ use stackglass_walker::discover::Finder;
 
 use crate::frames_of;
 
-fn open(target: &Target) -> (LinuxProcess, Box<dyn Runtime>) {
+pub(crate) fn open(target: &Target) -> (LinuxProcess, Box<dyn Runtime>) {
     let process = LinuxProcess::open(target.pid()).unwrap();
     let settings = Settings { capture: Capture::empty(), interval: 1000 };
     let runtime = Finder::default().detect(&process, &process.images().unwrap(), settings).unwrap();

@@ -54,6 +54,8 @@ pub(super) struct Visit<'a> {
     pub(super) object: Address,
     pub(super) class: &'a Class,
     pub(super) size: Size,
+    /// The most bytes that it is believed to take.
+    most: usize,
     pub(super) found: &'a mut dyn FnMut(Reference),
 }
 
@@ -66,20 +68,22 @@ impl Reader<'_> {
                 == 0
     }
 
-    /// `reached_by` tells a dictionary of attributes from one of data.
+    /// `reached_by` tells a dictionary of attributes from one of data. An object of more than `most`
+    /// bytes is given up, before its items are read where that can be done.
     pub(super) fn contents(
         &self,
         (object, class): (Address, &Class),
         reached_by: Step,
+        most: usize,
         found: &mut dyn FnMut(Reference),
     ) -> Option<Size> {
-        let mut visit = Visit { reader: self, object, class, size: Size::default(), found };
+        let mut visit = Visit { reader: self, object, class, size: Size::default(), most, found };
         visit.body(reached_by)?;
         visit.fields()?;
         if class.namespace.is_some() {
             visit.attributes();
         }
-        Some(visit.size)
+        Some(visit.size).filter(|size| size.bytes <= most)
     }
 }
 
@@ -87,7 +91,7 @@ impl Visit<'_> {
     /// Counts one block of memory.
     pub(super) fn takes(&mut self, bytes: usize) -> Option<()> {
         let is_paged = self.reader.heap.shared.free_threaded();
-        self.size.bytes += (bytes <= MAX_SIZE).then_some(bytes)?;
+        self.size.bytes += (bytes <= self.most.min(MAX_SIZE)).then_some(bytes)?;
         if bytes <= if is_paged { MAX_PAGED } else { MAX_POOLED } {
             self.size.pooled += bytes;
         }
@@ -272,7 +276,10 @@ impl Visit<'_> {
         // An entry may have a hash before its key.
         let head = (table.keys.0.wrapping_sub(keys.0) as usize).checked_sub(table.stride - 16)?;
         let bytes = capacity.checked_mul(table.stride)?.checked_add(head)?;
-        (table.count <= capacity).then_some(Keys { slots, capacity, used: table.count, bytes })
+        // The index has at most a word for each slot.
+        let index = head.checked_sub(heap.layout.keys_indices)?;
+        let is_sound = table.count <= capacity && index <= slots.checked_mul(8)?;
+        is_sound.then_some(Keys { slots, capacity, used: table.count, bytes })
     }
 
     fn dict(&mut self, reached_by: Step) -> Option<()> {

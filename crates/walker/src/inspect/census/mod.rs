@@ -61,7 +61,11 @@ const MAX_TALLIES: usize = 1 << 20;
 /// nothing else the misses overlap, and this is more of them than a processor can wait for at once.
 const BATCH: usize = 64;
 /// How often an object that changes is read.
-const ATTEMPTS: usize = 4;
+const ATTEMPTS: usize = 5;
+/// An object and its table may be in copies of different ages, one of them from when its memory was
+/// something else. A size from that could outweigh all that is true, so one above this is believed only
+/// from copies made for it. Those cost little beside an object of this size.
+const MAX_SIZE_IN_OLD_COPIES: usize = 1 << 20;
 /// How many of the objects that could not be read are named under `-v`.
 const MAX_LOGGED: u64 = 20;
 /// A few milliseconds of work.
@@ -257,7 +261,7 @@ impl<'a> Walk<'a> {
 
     fn visit(&mut self, path: PathId, object: Address) {
         let (reader, step) = (self.reader, self.paths.last_step(path));
-        let mut last = None;
+        let (mut last, mut most) = (None, MAX_SIZE_IN_OLD_COPIES);
         for attempt in 1..=ATTEMPTS {
             let Some(class) = reader.class_of(object) else {
                 // The copy of its page may be older than the object. If not, it has been freed.
@@ -273,12 +277,13 @@ impl<'a> Walk<'a> {
                 _ => class.id,
             };
             let note = &mut |reference| self.note((path, id), reference);
-            let size = reader.contents((object, &class), step, note);
+            let size = reader.contents((object, &class), step, most, note);
             self.follow_found((path, id));
             if let Some(size) = size {
                 return self.count((path, id), object, &class, size);
             }
             reader.sweep.forget_all();
+            most = usize::MAX;
         }
         if !reader.sweep.is_spent() {
             self.changed += 1;

@@ -25,7 +25,7 @@ impl Walk<'_> {
         let mut held = Marks::default();
         for object in unreached.without(&Marks::default()) {
             let Some(class) = reader.class_of(object) else { continue };
-            reader.contents((object, &class), Step::Item, &mut |it| {
+            reader.contents((object, &class), Step::Item, usize::MAX, &mut |it| {
                 if unreached.contains(it.address) {
                     held.insert(it.address);
                 }
