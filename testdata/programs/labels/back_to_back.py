@@ -1,6 +1,7 @@
 """Calls a Flask application with no server and no pause, so that frames and objects come back at the same addresses.
 
 `same COUNT` makes identical requests. `mixed SECONDS` takes turns among views that last some tens of microseconds.
+The seconds are of CPU time, so that a busy machine takes no fewer samples of the views.
 """
 import io
 import sys
@@ -39,7 +40,7 @@ if sys.argv[1] == "same":
         get("/same")
 else:
     print("ready", flush=True)
-    end = time.monotonic() + float(sys.argv[2])
-    while time.monotonic() < end:
+    end = time.process_time() + float(sys.argv[2])
+    while time.process_time() < end:
         for path in ["left", "right", "right"]:
             get(f"/{path}/secret")
