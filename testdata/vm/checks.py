@@ -80,7 +80,15 @@ class Sampling:
         self.assert_deep(stacks, said, "walked in the kernel")
 
     def check_native_stacks(self, *flags):
-        stacks, said = self.profile("native", "--native-stacks", *flags)
+        def sample(effort):
+            path = new_path("out.folded")
+            command = ["attach", "-v", "-r", 100, "-d", 2 * effort, "-o", path, "--native-stacks"]
+            said = run("stackglass", *command, *flags, pid).stderr
+            return Stacks(path.read_text()), said
+
+        # Python reads the clock while it starts. Once it is ready, only `middle` does.
+        with started(self.python, "busy.py", "native") as pid:
+            stacks, said = with_enough(["leaf", "clock_gettime"], sample)
         chain = ["outer", "raise", "handler;middle"]
         self.assert_share(stacks, ["<module>;native", *chain], ["middle"], 0.9, said)
         for callee in "leaf", "clock_gettime":

@@ -13,16 +13,16 @@ volatile long total;
 
 KEEP long leaf(long value) { return value * 31 + 7; }
 
-KEEP long middle(long rounds) {
+/* Under emulation, interrupts gather at reads of the clock. In one loop with those reads, `leaf`
+   would often get no sample. */
+KEEP long middle(long calls, long reads) {
     long sum = 0, time[2];
-    while (rounds--) {
-        for (int turn = 0; turn < 4; turn++) sum = leaf(sum);
-        sum += clock_gettime(CLOCK_MONOTONIC, time);
-    }
+    while (calls--) sum = leaf(sum);
+    while (reads--) sum += clock_gettime(CLOCK_MONOTONIC, time);
     return sum;
 }
 
-KEEP void handler(int number) { total = middle(50000); }
+KEEP void handler(int number) { total = middle(400000, 25000); }
 
 KEEP long outer(void) {
     signal(SIGUSR1, handler);
